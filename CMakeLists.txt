@@ -31,7 +31,7 @@ if(SCULLER_TESTS)
 endif()
 
 # Each folder's CMakeLists.txt names the folders that it may include.
-set(sculler_folders base io image data graph lower cluster cpu runtime nn optim models onnx checkpoint step tasks
+set(sculler_folders base io image data graph lower cluster cpu nn cuda runtime optim models onnx checkpoint step tasks
     train report vision run score cli)
 foreach(folder ${sculler_folders})
   add_subdirectory(src/${folder})

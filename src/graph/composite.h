@@ -11,6 +11,9 @@ struct Composite {
   Kind gradient = Kind::composite;
 
   Dims settings{};  ///< What a kernel must know beyond the shapes.
+
+  /// The body of that gradient, where a closed form is cheaper than going back through each operation.
+  Body backward{};
 };
 
 /// A function of `operands` alone, as one node that a platform may override by its kind. Elsewhere the body

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 namespace sculler::lower {
 
 graph::Values emit_instruction(Instruction instruction, graph::Values operands, std::vector<Shape> results) {
@@ -26,6 +28,27 @@ std::string tensor_type(const Shape& shape) {
 
 std::string integer_array(const Dims& values) {
   return values.empty() ? "array<i64>" : fmt::format("array<i64: {}>", fmt::join(values, ", "));
+}
+
+std::vector<Dims> row_major(const std::vector<Shape>& shapes) {
+  std::vector<Dims> layouts;
+  for (const Shape& shape : shapes) {
+    Dims& axes = layouts.emplace_back(shape.dims.size());
+    std::iota(axes.rbegin(), axes.rend(), 0);
+  }
+  return layouts;
+}
+
+std::string layout_attributes(const std::vector<Dims>& operands, const std::vector<Dims>& results) {
+  const auto listed = [](const std::vector<Dims>& layouts) {
+    std::vector<std::string> each;
+    for (const Dims& axes : layouts) {
+      each.push_back(fmt::format("dense<{}> : tensor<{}xindex>", axes.empty() ? "" : fmt::format("{}", axes),
+                                 axes.size()));
+    }
+    return fmt::format("[{}]", fmt::join(each, ", "));
+  };
+  return fmt::format("operand_layouts = {}, result_layouts = {}", listed(operands), listed(results));
 }
 
 std::string comparison_attribute(Name direction) {

@@ -29,6 +29,12 @@ std::string tensor_type(const Shape& shape);
 /// "array<i64: 1, 2>".
 std::string integer_array(const Dims& values);
 
+/// For each shape, its axes from the last to the first.
+std::vector<Dims> row_major(const std::vector<Shape>& shapes);
+
+/// How a custom call's operands and results lie in memory. Each has its axes, the most closely packed first.
+std::string layout_attributes(const std::vector<Dims>& operands, const std::vector<Dims>& results);
+
 /// The attribute of "compare", for a direction such as "GE".
 std::string comparison_attribute(Name direction);
 

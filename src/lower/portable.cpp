@@ -92,26 +92,13 @@ Instruction reduction(const Node& node, Name combine) {
 }
 
 // Handlers read and write row-major memory, which XLA does not otherwise promise.
-std::string row_major_layouts(const std::vector<Shape>& shapes) {
-  std::vector<std::string> layouts;
-  for (const Shape& shape : shapes) {
-    Dims minor_to_major = graph::axes_except(static_cast<int>(shape.dims.size()));
-    std::ranges::reverse(minor_to_major);
-    layouts.push_back(fmt::format("dense<{}> : tensor<{}xindex>",
-                                  shape.dims.empty() ? "" : fmt::format("{}", minor_to_major),
-                                  shape.dims.size()));
-  }
-  return fmt::format("[{}]", fmt::join(layouts, ", "));
-}
-
 Instruction as_custom_call(const Node& node) {
   const auto& call = node.get<CustomCall>();
   return {"custom_call",
           fmt::format("call_target_name = \"{0}\", api_version = 4 : i32, "
-                      "backend_config = {{target = \"{0}\", settings = {1}}}, operand_layouts = {2}, "
-                      "result_layouts = {3}",
+                      "backend_config = {{target = \"{0}\", settings = {1}}}, {2}",
                       call.target, integer_array(call.settings),
-                      row_major_layouts(graph::shapes_of(node.inputs)), row_major_layouts(node.shapes))};
+                      layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};
 }
 
 struct Row {
@@ -204,6 +191,8 @@ constexpr auto kPortable = std::to_array<Row>({
     {Kind::softmax_grad, ByBlock::traced},
     {Kind::layer_norm, ByBlock::traced},
     {Kind::layer_norm_grad, ByBlock::traced},
+    {Kind::attention, ByBlock::traced},
+    {Kind::attention_grad, ByBlock::traced},
     {Kind::loop, "while"},
     {Kind::cond, "if"},
     {Kind::scan, ByBlock::printed},

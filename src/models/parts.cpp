@@ -42,7 +42,8 @@ Tensor layer_scale(Scope s, Name name, Tensor x, double first_value) {
 }
 
 Tensor add_branch(Scope s, Tensor x, Tensor branch, double drop_rate) {
-  return cast(x, DType::f32) + drop_path(s, cast(branch, DType::f32), drop_rate);
+  const Tensor total = cast(x, DType::f32) + drop_path(s, cast(branch, DType::f32), drop_rate);
+  return branch.dtype() == DType::bf16 ? cast(total, DType::bf16) : total;
 }
 
 double setting(const ModelOptions& options, Name name, double otherwise) {

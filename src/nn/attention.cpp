@@ -1,5 +1,6 @@
 #include "sculler/nn/attention.h"
 
+#include <bit>
 #include <cmath>
 
 #include "base/errors.h"
@@ -25,17 +26,23 @@ void check_heads(const Heads& heads) {
   }
 }
 
-Tensor add_repeated(const Tensor& scores, const Tensor& bias) {
-  bool fits = is_float(bias.dtype()) && bias.rank() <= 4;
-  for (int axis = -1; fits && axis >= -std::min(bias.rank(), 3); --axis)
-    fits = bias.dim(axis) == 1 || bias.dim(axis) == scores.dim(axis);
-  const int64_t period = bias.rank() == 4 ? bias.dim(0) : 1;
-  if (!fits || period == 0 || scores.dim(0) % period != 0) {
+// With all four axes.
+Tensor checked_bias(const Heads& heads, const Tensor& bias) {
+  const Dims scores{heads.query.dim(0), heads.query.dim(1), heads.query.dim(2), heads.key.dim(2)};
+  Dims dims = bias.dims();
+  if (dims.size() < 4) dims.insert(dims.begin(), 4 - dims.size(), 1);
+  bool fits = is_float(bias.dtype()) && dims.size() == 4 && dims[0] > 0 && scores[0] % dims[0] == 0;
+  for (const int axis : {1, 2, 3}) fits = fits && (dims[axis] == 1 || dims[axis] == scores[axis]);
+  if (!fits) {
     graph::reject(
-        "attend", {scores, bias},
+        "attend", {full(scores, 0), bias},
         "the bias must be floats that broadcast to these scores; for a mask, pass where(mask, 0, -INFINITY)");
   }
-  const Dims repeats{-1, period, scores.dim(1), scores.dim(2), scores.dim(3)};
+  return reshape(bias, dims);
+}
+
+Tensor add_repeated(const Tensor& scores, const Tensor& bias) {
+  const Dims repeats{-1, bias.dim(0), scores.dim(1), scores.dim(2), scores.dim(3)};
   return reshape(reshape(scores, repeats) + cast(bias, scores.dtype()), scores.dims());
 }
 
@@ -62,12 +69,18 @@ Tensor softmax(Tensor x, int axis) {
 
 Tensor attend(const Heads& heads, const Attention& options) {
   check_heads(heads);
-  // Scaling the query, not the product, keeps that within the range of f16.
   const double scale = options.scale.value_or(1 / std::sqrt(heads.query.dim(-1)));
-  const Tensor query = cast(graph::at_least_f32(heads.query) * scale, heads.key.dtype());
-  Tensor scores = matmul(query, transpose(heads.key, {0, 1, 3, 2}));
-  if (!options.bias.empty()) scores = add_repeated(graph::at_least_f32(scores), options.bias);
-  return matmul(softmax_as(heads.value.dtype(), scores), heads.value);
+  graph::Values operands{heads.query, heads.key, heads.value};
+  if (!options.bias.empty()) operands.push_back(checked_bias(heads, options.bias));
+  const auto body = [scale](const graph::Values& in) {
+    // Scaling the query, not the product, keeps that within the range of f16.
+    const Tensor query = cast(graph::at_least_f32(in[0]) * scale, in[1].dtype());
+    Tensor scores = matmul(query, transpose(in[1], {0, 1, 3, 2}));
+    if (in.size() > 3) scores = add_repeated(graph::at_least_f32(scores), in[3]);
+    return matmul(softmax_as(in[2].dtype(), scores), in[2]);
+  };
+  return graph::composite(graph::Kind::attention, operands, body,
+                          {graph::Kind::attention_grad, {std::bit_cast<int64_t>(scale)}});
 }
 
 Tensor split_heads(Tensor x, int64_t heads) {

@@ -23,6 +23,27 @@ Tensor euclidean_length(const Tensor& x, const Dims& axes) {
   return reshape(sqrt(maximum(sum(x * x, axes), 1e-24)), reduced_dims(x, axes));
 }
 
+// Each row in f32, with a mean of 0 and a variance of 1, and what it was multiplied by.
+std::pair<Tensor, Tensor> standardized(const Tensor& x, double eps) {
+  const Tensor wide = graph::at_least_f32(x);
+  const Tensor centred = wide - mean_of_features(wide);
+  const Tensor factor = rsqrt(mean_of_features(centred * centred) + eps);
+  return {centred * factor, factor};
+}
+
+// (x, weight, bias, result, cotangent)
+graph::Values layer_norm_backward(double eps, const graph::Values& in) {
+  const auto [normalized, factor] = standardized(in[0], eps);
+  const Tensor dy = graph::at_least_f32(in[4]);
+  const Tensor scaled = dy * cast(in[1], dy.dtype());
+  const Tensor dx =
+      (scaled - mean_of_features(scaled) - normalized * mean_of_features(scaled * normalized)) * factor;
+  const auto over_rows = [&](const Tensor& x) {
+    return cast(x.rank() == 1 ? x : sum(x, graph::axes_except(x.rank() - 1)), in[1].dtype());
+  };
+  return {cast(dx, in[0].dtype()), over_rows(dy * normalized), over_rows(dy)};
+}
+
 }  // namespace
 
 Tensor layer_norm(Scope s, Tensor x, const LayerNorm& options) {
@@ -31,14 +52,13 @@ Tensor layer_norm(Scope s, Tensor x, const LayerNorm& options) {
   const Tensor weight = s.param("weight", {x.dim(-1)}, constant(1));
   const Tensor bias = s.param("bias", {x.dim(-1)}, constant(0));
   const auto normalize = [eps](const graph::Values& in) {
-    const Tensor wide = graph::at_least_f32(in[0]);
-    const Tensor centred = wide - mean_of_features(wide);
-    const Tensor normalized = centred * rsqrt(mean_of_features(centred * centred) + eps);
-    const Tensor scaled = normalized * cast(in[1], wide.dtype());
-    return cast(scaled + cast(in[2], wide.dtype()), in[0].dtype());
+    const Tensor normalized = standardized(in[0], eps).first;
+    const DType wide = normalized.dtype();
+    return cast(normalized * cast(in[1], wide) + cast(in[2], wide), in[0].dtype());
   };
-  return graph::composite(graph::Kind::layer_norm, {x, weight, bias}, normalize,
-                          {graph::Kind::layer_norm_grad, {std::bit_cast<int64_t>(eps)}});
+  return graph::composite(
+      graph::Kind::layer_norm, {x, weight, bias}, normalize,
+      {graph::Kind::layer_norm_grad, {std::bit_cast<int64_t>(eps)}, std::bind_front(layer_norm_backward, eps)});
 }
 
 Tensor response_norm(Scope s, Tensor x) {

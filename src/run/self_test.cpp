@@ -6,10 +6,11 @@
 #include "base/system.h"
 #include "checkpoint/weights.h"
 #include "run/trials.h"
+#include "runtime/comparison.h"
+#include "runtime/overrides.h"
 #include "runtime/plugins.h"
 #include "runtime/queries.h"
 #include "sculler/graph/collectives.h"
-#include "sculler/graph/gradient.h"
 #include "sculler/nn/activations.h"
 #include "sculler/nn/attention.h"
 #include "sculler/nn/layers.h"
@@ -25,9 +26,6 @@ constexpr int kRowsOnEachDevice = 4;
 // Accelerators multiply float32 with 8 to 10 bits of precision. A wrong layout or collective is off by
 // about 1.
 constexpr double kMostError = 0.1;
-
-// Likewise for one pass through a few layers, whose rounding in bfloat16 comes to about 0.005.
-constexpr double kMostLayerError = 0.04;
 
 template <class T>
 Array counting(const Dims& dims, int first = 0) {
@@ -79,26 +77,8 @@ std::string check_collectives(const Devices& devices) {
   return fmt::format("sums and maxima over {} devices are exact", count);
 }
 
-// The length of `found` - `expected`, over that of `expected` - `origin`.
-double relative_distance(const Array& found, const Array& expected, const Array& origin) {
-  const std::span<float> a = found.values<float>();
-  const std::span<float> b = expected.values<float>();
-  const std::span<float> c = origin.values<float>();
-  double error = 0;
-  double length = 0;
-  for (size_t i = 0; i < b.size(); ++i) {
-    error += std::pow(a[i] - b[i], 2);
-    length += std::pow(b[i] - c[i], 2);
-  }
-  return std::sqrt(error / length);
-}
-
-// Layers whose inputs are weights too, so that every gradient is compared.
-using Specimens = std::function<Tensors(Scope)>;
-
-Tensor noise_input(Scope s, Name name, const Dims& dims) {
-  return cast(s.param(name, dims, normal_init(1)), s.compute());
-}
+using cuda::noise_input;
+using cuda::Specimens;
 
 Tensors common_layers(Scope s) {
   const Tensor picture = conv2d(s / "conv", noise_input(s, "picture", {4, 8, 8, 8}), 16, {.stride = 2});
@@ -128,45 +108,36 @@ Tensors grouped_layers(Scope s) {
   return outputs;
 }
 
-Arrays values_and_gradients(const Devices& devices, const Specimens& specimens, DType compute) {
-  const Dict<Variable> variables = declare(specimens);
-  const auto function = [&](const Tensors& weights) {
-    Tensors results;
-    Tensors cotangents;
-    for (const auto& [name, output] : specimens(Scope(weights, {.training = true, .compute = compute}))) {
-      results.set(name, cast(output, DType::f32));
-      // Unrelated to the output, so that a kernel which mistakes one for the other is caught.
-      const Array noise(DType::f32, output.dims());
-      Random random(0);
-      for (float& value : noise.values<float>()) value = random.normal();
-      cotangents.set(name, from_array(noise));
-    }
-    Tensors learnt;
-    for (const auto& [name, variable] : variables) {
-      if (variable.trained) learnt.set(name, weights[name]);
-    }
-    results.merge(vjp(results, cotangents, learnt), "the gradient of ");
-    return results;
-  };
-  return to_host(jit(devices, function)(devices.replicate(initialize(variables, /*seed=*/1))));
-}
-
 std::string check_layers(const Devices& devices, const Devices& reference, Name what,
                          const Specimens& specimens, const std::vector<DType>& types) {
-  const Arrays expected = values_and_gradients(reference, specimens, DType::f32);
+  const auto results = [&, inputs = inputs_for(specimens)](const Devices& on, DType type) {
+    return to_host(jit(on, values_and_gradients(specimens, type))(on.replicate(inputs)));
+  };
+  const Arrays expected = results(reference, DType::f32);
   std::string bounds;
   for (const DType type : types) {
     const Name type_name = type == DType::f32 ? "float32" : type == DType::bf16 ? "bfloat16" : "float16";
-    double worst = 0;
-    for (const auto& [name, found] : values_and_gradients(devices, specimens, type)) {
-      const double error = relative_distance(found, expected[name], Array(DType::f32, found.dims()));
-      if (!(error < kMostLayerError))
-        fail("in {}, {} differs from the CPU's by {:.2g} of its size", type_name, name, error);
-      worst = std::max(worst, error);
-    }
+    const Arrays found = results(devices, type);
+    const double worst =
+        at_place(fmt::format("in {}", type_name), [&] { return expect_close(found, expected, "the CPU's"); });
     bounds += fmt::format("{}{:.1e} in {}", bounds.empty() ? "" : ", ", worst, type_name);
   }
   return fmt::format("values and gradients of {} are the CPU's within {}", what, bounds);
+}
+
+// A run goes on without one that fails, so the self-test does too.
+std::string check_overrides(const Devices& devices, const std::vector<DType>& types) {
+  std::vector<std::string> outcomes;
+  for (const std::string& name : override_names(devices)) {
+    try {
+      double worst = 0;
+      for (const DType type : types) worst = std::max(worst, compare_override(devices, name, type));
+      outcomes.push_back(fmt::format("{} is within {:.1e} of its portable form", name, worst));
+    } catch (const Error& error) {
+      outcomes.push_back(fmt::format("{} is not used ({})", name, error.what()));
+    }
+  }
+  return outcomes.empty() ? "none are used" : fmt::format("{}", fmt::join(outcomes, "; "));
 }
 
 Tensor small_network(Scope s, Tensor x) {
@@ -264,6 +235,9 @@ Dict<std::string> run_self_test(const Devices& devices) {
   run_layers("attention", "attention with and without a bias", attention_layers, all);
   run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2", grouped_layers,
              all);
+  if (devices.platform() == "cuda") {
+    run("overrides", [&] { return check_overrides(devices, narrow); });
+  }
   run("training",
       [&] { return check_training(learner.emplace(trained(devices, global_batch)), global_batch); });
   run("checkpoint", [&] { return check_checkpoint(*learner); });

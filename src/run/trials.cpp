@@ -77,9 +77,9 @@ StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t
   return time;
 }
 
-lower::Module lowered_step(const Setup& setup, const Recipe& recipe, bool has_several_hosts) {
+lower::Module lowered_step(const Setup& setup, const Recipe& recipe, bool has_several_hosts, const lower::Lowerings& overrides) {
   return lower_training_step(recipe, setup.loading(/*training=*/true), setup.sample_fields(),
-                             has_several_hosts);
+                             has_several_hosts, overrides);
 }
 
 }  // namespace sculler

@@ -9,7 +9,7 @@ target_link_libraries(pjrt_api INTERFACE ${CMAKE_DL_LIBS})
 # struct members the names of their types, which GCC refuses unless it is permissive.
 target_compile_options(pjrt_api INTERFACE -Wno-missing-field-initializers -fpermissive)
 
-sculler_folder(runtime USES cpu)
+sculler_folder(runtime USES cpu cuda)
 sculler_embed(sculler_runtime requirements "${PROJECT_SOURCE_DIR}/deps/wheels.txt" "${PROJECT_SOURCE_DIR}/deps/tpu.txt"
               "${PROJECT_SOURCE_DIR}/deps/cuda-compiler.txt" "${PROJECT_SOURCE_DIR}/deps/cuda-libraries.txt"
               "${PROJECT_SOURCE_DIR}/deps/cuda12-pinned.txt")

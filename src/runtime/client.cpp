@@ -22,11 +22,22 @@ void register_cpu_kernels(const pjrt::Plugin& plugin) {
   for (const auto& [target, handler] : cpu::handlers()) plugin.register_handler(target, handler);
 }
 
+// The variable is JAX's.
+float memory_fraction() {
+  const std::string given = environment("XLA_CLIENT_MEM_FRACTION");
+  if (given.empty()) return kGpuMemoryFraction;
+  char* end = nullptr;
+  const float fraction = std::strtof(given.c_str(), &end);
+  if (*end != '\0' || !(fraction > 0 && fraction <= 1))
+    refuse("XLA_CLIENT_MEM_FRACTION is {}; it takes a share of the GPU's memory, such as 0.5", given);
+  return fraction;
+}
+
 pjrt::Options client_options(const DeviceOptions& options, const cluster::Hosts& hosts, const Dims& gpus) {
   if (options.platform == "cpu") return {{"cpu_device_count", int64_t{options.replicas}}};
   if (options.platform == "tpu") return {{"max_inflight_computations", int64_t{32}}};
   // Each visible GPU has its memory taken at once, so a process leaves alone those that it does not use.
-  pjrt::Options settings{{"visible_devices", gpus}, {"memory_fraction", kGpuMemoryFraction}};
+  pjrt::Options settings{{"visible_devices", gpus}, {"memory_fraction", memory_fraction()}};
   if (hosts.size() > 1)
     settings.merge({{"node_id", int64_t{hosts.rank()}}, {"num_nodes", int64_t{hosts.size()}}});
   return settings;
@@ -194,6 +205,8 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
          local.num_addressable_devices, gpus.ordinals.size());
   }
   impl->libraries = libraries;
+  if (options.platform == "cuda" && !options.portable)
+    impl->overrides = cuda::overrides(gpus.driver.gpus[gpus.ordinals[0]].capability);
   impl->devices.assign(local.addressable_devices, local.addressable_devices + local.num_addressable_devices);
   describe(*impl);
   return impl;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cluster/hosts.h"
+#include "cuda/cuda.h"
 #include "lower/lower.h"
 #include "runtime/cuda_driver.h"
 #include "runtime/pjrt.h"
@@ -25,6 +26,9 @@ struct Devices::Impl {
   std::string version{};
   std::string libraries{};  ///< On GPUs, the versions of the driver, cuBLAS and cuDNN.
   std::string topology{};   ///< Each local device as the plugin describes it, with its coordinates.
+
+  Dict<cuda::Override> overrides{};  ///< A GPU's, but for those that were dropped.
+  std::set<std::string> compared{};  ///< With their portable forms.
 
   /// The ends of the last launch, where the next must wait for it.
   std::vector<pjrt::Owned<PJRT_Event>> last_launch{};

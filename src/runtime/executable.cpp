@@ -21,20 +21,6 @@ std::string processor_features() {
   return "";
 }
 
-std::string cache_key(const Devices::Impl& devices, const std::string& module, const std::string& options) {
-  std::error_code searched_for;  // The loader may have found the plugin by its name alone.
-  const std::string& plugin = devices.plugin.path();
-  const std::string build =
-      fmt::format("{} {}", std::filesystem::file_size(plugin, searched_for),
-                  std::filesystem::last_write_time(plugin, searched_for).time_since_epoch().count());
-  // The CPU compiler also divides loops by the number of cores.
-  const std::string host = devices.options.platform == "cpu"
-                               ? fmt::format("{} {}", usable_cores(), processor_features())
-                               : devices.libraries;
-  return CompileCache::key({module, options, build, devices.version, devices.kind, devices.topology, host,
-                            environment("XLA_FLAGS"), environment("LIBTPU_INIT_ARGS")});
-}
-
 void store(const CompileCache& cache, const std::string& key, const pjrt::Plugin& plugin,
            PJRT_LoadedExecutable* loaded) {
   const auto executable = plugin.own(
@@ -48,6 +34,20 @@ void store(const CompileCache& cache, const std::string& key, const pjrt::Plugin
 }
 
 }  // namespace
+
+std::string program_key(const Devices::Impl& devices, const std::string& module, const std::string& options) {
+  std::error_code searched_for;  // The loader may have found the plugin by its name alone.
+  const std::string& plugin = devices.plugin.path();
+  const std::string build =
+      fmt::format("{} {}", std::filesystem::file_size(plugin, searched_for),
+                  std::filesystem::last_write_time(plugin, searched_for).time_since_epoch().count());
+  // The CPU compiler also divides loops by the number of cores.
+  const std::string host = devices.options.platform == "cpu"
+                               ? fmt::format("{} {}", usable_cores(), processor_features())
+                               : devices.libraries;
+  return CompileCache::key({module, options, build, devices.version, devices.kind, devices.topology, host,
+                            environment("XLA_FLAGS"), environment("LIBTPU_INIT_ARGS")});
+}
 
 Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module module)
     : owner_(std::move(owner)), module_(std::move(module)) {
@@ -63,7 +63,7 @@ Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module modul
   const std::string digest = CompileCache::key({module_.text});
   owner_->hosts.expect_same("the program that they run", digest);
   launch_id_ = std::stoul(digest.substr(0, 8), nullptr, 16);
-  load_or_compile(options, cache_key(*owner_, module_.text, options));
+  load_or_compile(options, program_key(*owner_, module_.text, options));
 
   const auto order =
       plugin.call(plugin->PJRT_LoadedExecutable_AddressableDevices, {.executable = loaded_.get()});

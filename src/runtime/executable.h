@@ -4,6 +4,9 @@
 
 namespace sculler {
 
+/// A name for a module on devices of this kind, with this plugin and these libraries.
+std::string program_key(const Devices::Impl& devices, const std::string& module, const std::string& options);
+
 /// A module that has been compiled for some devices, or read from the compile cache.
 class Executable {
  public:

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "cpu/cpu.h"
 #include "runtime/executable.h"
+#include "runtime/overrides.h"
 #include "runtime/queries.h"
 
 namespace sculler {
@@ -54,7 +55,11 @@ struct Program::Impl {
                             .donate = options.donate};
     if (devices.platform() == "cpu" && !owner.options.portable) lowering.overrides = cpu::overrides();
     if (lowering.processes > 1) lowering.overrides.merge(cpu::collective_overrides(lowering.devices));
-    return lower::lower(function, signature, lowering);
+    if (devices.platform() != "cuda") return lower::lower(function, signature, lowering);
+    return lower_with_overrides(devices, [&](const lower::Lowerings& overrides) {
+      lowering.overrides = overrides;
+      return lower::lower(function, signature, lowering);
+    });
   }
 
   Executable& executable_for(const Buffers& inputs) {

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include "base/errors.h"
+#include "cuda/cuda.h"
 #include "runtime/compile_options.h"
 #include "runtime/gpu_sharing.h"
 #include "runtime/hardware.h"
@@ -37,6 +38,7 @@ constexpr std::array<Generation, 8> kGenerations{{{"v2", "v2", 2, 2, 2, 256, 8, 
 
 // The H100 SXM with 80 GB, as a GpuTargetConfigProto.
 constexpr int64_t kH100Memory = 84'978'434'048;
+constexpr int kH100Capability = 90;
 constexpr Name kH100 = R"(
   platform_name: "CUDA"
   device_description_str: "NVIDIA H100 80GB HBM3"
@@ -140,6 +142,10 @@ Target find_target(const std::string& name, int slices) {
           .memory_bytes = generation->gibibytes_per_device * kGiB,
           .slices = slices,
           .hertz = generation->megahertz * 1e6};
+}
+
+lower::Lowerings overrides_for(const Target& target) {
+  return target.platform == "cuda" ? cuda::joined(cuda::overrides(kH100Capability)) : lower::Lowerings();
 }
 
 Forecast forecast(const Target& target, const Estimate& estimate, int device_batch) {

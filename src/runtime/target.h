@@ -23,6 +23,9 @@ struct Target {
 /// From a TPU's product name, such as "v4-32", or "h100", which is a host of eight.
 Target find_target(const std::string& name, int slices = 1);
 
+/// Those that a run there takes, if they all agree with their portable forms.
+lower::Lowerings overrides_for(const Target& target);
+
 struct Estimate {
   bool fits = true;
   int64_t memory_bytes = 0;     ///< On each device. For a program that does not fit, it may be too low.

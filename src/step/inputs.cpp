@@ -117,7 +117,7 @@ std::vector<std::string> evaluation_metrics(const Recipe& recipe, const Arrays& 
 }
 
 lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, const Arrays& sample,
-                                  bool has_several_hosts) {
+                                  bool has_several_hosts, const lower::Lowerings& overrides) {
   // One device's inputs give the shapes, without filling a whole pod's batch.
   const BatchLayout& layout = loading.layout;
   loading.local_devices = {0};
@@ -143,7 +143,7 @@ lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, c
   for (const Arrays* whole : {&inputs.replicated, &frozen}) {
     for (const auto& [name, array] : *whole) signature.set(name, {array.shape()});
   }
-  return lower::lower(step.function, signature, {.devices = layout.devices, .donate = state_prefixes()});
+  return lower::lower(step.function, signature, {.devices = layout.devices, .overrides = overrides, .donate = state_prefixes()});
 }
 
 }  // namespace sculler

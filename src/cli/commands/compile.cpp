@@ -59,7 +59,7 @@ Result compile(Call& call) {
   const BatchPlan& plan = setup.plan();
   const lower::Module module =
       lowered_step(setup, recipe_for(call, setup, options.device.compute(DType::bf16)),
-                   count > 1 && target.has_several_hosts());
+                   count > 1 && target.has_several_hosts(), overrides_for(target));
   if (!emit.empty()) store_text(emit, module.text);
   logging::info("Compiling {} for {} with a global batch of {}.", setup.card().architecture, target.name,
                 describe_batch(plan));

@@ -1,0 +1,3 @@
+find_package(nlohmann_json REQUIRED)
+
+sculler_folder(cuda USES lower nn LIBRARIES nlohmann_json::nlohmann_json TEST_USES runtime)
