@@ -60,6 +60,31 @@ Dict<double> run_pass(Learner& learner, Loader& loader, Evaluator& evaluator, We
   return tally.metrics();
 }
 
+// Runs a pass that a program has asked for. A callback may ask in the middle of a fit, which must find
+// everything as it was.
+template <class Pass>
+auto on_request(Learner& learner, const Pass& pass) {
+  Learner::Impl& impl = impl_of(learner);
+  const Callbacks callbacks = impl.is_fitting ? std::exchange(impl.callbacks, {}) : impl.callbacks;
+  const Dict<double> metrics = impl.metrics;
+  const Pace pace = impl.pace;
+  const Requests pending = std::exchange(impl.pending, {});
+  Requests unheeded;
+  notify(learner, &Callback::before_validation);
+  auto found = pass(impl.best_weights(), unheeded);
+  notify(learner, &Callback::after_validation);
+  if (impl.is_fitting)
+    std::tie(impl.callbacks, impl.metrics, impl.pace, impl.pending) =
+        std::tie(callbacks, metrics, pace, pending);
+  return found;
+}
+
+Evaluation evaluate_with(Learner& learner, Loader& loader, Evaluator& evaluator) {
+  return on_request(learner, [&](Weights which, Requests& heard) {
+    return run_evaluation(learner, loader, evaluator, which, heard);
+  });
+}
+
 }  // namespace
 
 Evaluation run_evaluation(Learner& learner, Loader& loader, Evaluator& evaluator, Weights which,
@@ -77,14 +102,23 @@ Evaluation run_evaluation(Learner& learner, Loader& loader, Evaluator& evaluator
   return found;
 }
 
+Evaluation Learner::evaluate(Loader& loader, const StepFn& step) {
+  Evaluator evaluator{step};
+  return evaluate_with(*this, loader, evaluator);
+}
+
+Dict<double> Learner::validate(Loader& loader) {
+  return evaluate_with(*this, loader, impl_->validator).metrics;
+}
+
+Arrays Learner::predict(Loader& loader) { return evaluate_with(*this, loader, impl_->predictor).outputs; }
+
 Dict<double> Learner::evaluate_batches(Loader& loader, const StepFn& step,
                                        const std::function<void(const Arrays&)>& take) {
   Evaluator evaluator{step};
-  Requests unheeded;
-  notify(*this, &Callback::before_validation);
-  Dict<double> found = run_pass(*this, loader, evaluator, impl_->best_weights(), unheeded, take);
-  notify(*this, &Callback::after_validation);
-  return found;
+  return on_request(*this, [&](Weights which, Requests& heard) {
+    return run_pass(*this, loader, evaluator, which, heard, take);
+  });
 }
 
 std::function<Arrays()> evaluate_on_demand(const Learner& learner, Loader& loader, const StepFn& step) {

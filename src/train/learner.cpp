@@ -20,24 +20,6 @@ void read_results(Learner::Impl& impl, size_t kept) {
   }
 }
 
-Evaluation evaluate_with(Learner& learner, Loader& loader, Evaluator& evaluator) {
-  // A callback may evaluate in the middle of a fit, which must find everything as it was.
-  Learner::Impl& impl = impl_of(learner);
-  const bool is_in_fit = impl.is_fitting;
-  const Callbacks callbacks = is_in_fit ? std::exchange(impl.callbacks, {}) : impl.callbacks;
-  const Dict<double> metrics = impl.metrics;
-  const Pace pace = impl.pace;
-  const Requests pending = std::exchange(impl.pending, {});
-  Requests unheeded;
-  notify(learner, &Callback::before_validation);
-  Evaluation evaluation = run_evaluation(learner, loader, evaluator, impl.best_weights(), unheeded);
-  notify(learner, &Callback::after_validation);
-  if (is_in_fit)
-    std::tie(impl.callbacks, impl.metrics, impl.pace, impl.pending) =
-        std::tie(callbacks, metrics, pace, pending);
-  return evaluation;
-}
-
 }  // namespace
 
 Learner::Impl::Impl(Devices devices, Recipe recipe)
@@ -149,17 +131,6 @@ void Learner::train_step(const HostBatch& batch, const BatchLayout& layout, cons
   impl.metrics.set("lr", occasion.scheduled["lr"]);
   read_results(impl, kStepsUnread);
 }
-
-Evaluation Learner::evaluate(Loader& loader, const StepFn& step) {
-  Evaluator evaluator{step};
-  return evaluate_with(*this, loader, evaluator);
-}
-
-Dict<double> Learner::validate(Loader& loader) {
-  return evaluate_with(*this, loader, impl_->validator).metrics;
-}
-
-Arrays Learner::predict(Loader& loader) { return evaluate_with(*this, loader, impl_->predictor).outputs; }
 
 void Learner::freeze(int first_trained) {
   const int groups = static_cast<int>(parameter_groups_of(recipe().model.info()).size());

@@ -115,6 +115,47 @@ TEST(Learner, ReportsTheTimeThatTheDevicesWaitForInput) {
   EXPECT_LE(pace.starved_seconds, pace.seconds);
 }
 
+// Evaluates after each step of a fit, and expects that to leave no trace.
+struct Interloper : Callback {
+  std::function<void(Learner&)> evaluate;
+  int validations = 0;
+
+  void before_validation(Learner& /*learner*/) override { ++validations; }
+
+  void after_step(Learner& learner) override {
+    const std::vector<std::string> names = learner.metrics().names();
+    const int64_t samples = learner.pace().samples;
+    learner.cancel(Cancel::fit);
+    evaluate(learner);
+    EXPECT_EQ(learner.metrics().names(), names);
+    EXPECT_EQ(learner.pace().samples, samples);
+  }
+};
+
+TEST(Learner, EvaluatingFromACallbackLeavesTheFitAsItWas) {
+  const Dataset dataset{
+      .size = 20,
+      .name = [](int64_t i) { return std::to_string(i); },
+      .label = [](int64_t i) { return static_cast<int32_t>(i % 2); },
+      .read = [](int64_t /*i*/) { return Sample{.pixels = Array::of<uint8_t>({9}, {1, 1, 1})}; }};
+  for (const bool by_batches : {false, true}) {
+    SCOPED_TRACE(by_batches ? "evaluate_batches" : "evaluate");
+    Learner learner(cpu_devices(), {.model = {fragile_model, {.input = kPixel}}});
+    Loaders data = learner.loaders(dataset, {}, {.global_batch_size = 2});
+    Loader loader = learner.evaluation_loader(dataset, 4);
+    const auto interloper = std::make_shared<Interloper>();
+    interloper->evaluate = [&](Learner& fitting) {
+      const StepFn& step = fitting.recipe().eval_step;
+      const Dict<double> found = by_batches ? fitting.evaluate_batches(loader, step, [](const Arrays&) {})
+                                            : fitting.evaluate(loader, step).metrics;
+      EXPECT_EQ(found["samples"], 20);
+    };
+    learner.fit(data, 1, {.callbacks = {interloper}});
+    EXPECT_TRUE(learner.record().is_cancelled);
+    EXPECT_EQ(interloper->validations, 0);
+  }
+}
+
 TEST(Weights, AGreyStemIsTheSumOfTheColourOne) {
   const Dict<Variable> variables{{"conv1.weight", {{DType::f32, {1, 1, 1, 2}}}},
                                  {"fc.weight", {{DType::f32, {2, 1}}, constant(7)}}};
