@@ -58,7 +58,18 @@ def test_an_archive_beside_an_extracted_split_is_read(sculler, write, tar):
     write("d/train/a/1.png", "d/train/b/2.png", "d/train/b/3.png", "v/a/4.png", "v/b/5.png")
     tar("d/val.tar", "v")
     tar("d/train.tar", "d/train")
-    assert counts(sculler("inspect d")) == {"train": (3, True), "val": (2, True)}
+    result = sculler("inspect d")
+    assert counts(result) == {"train": (3, True), "val": (2, True)}
+    assert "Not reading train.tar in d;" in result["log"]
+
+
+def test_an_archive_beside_class_folders_is_mentioned(sculler, write, tar):
+    write("d/a/1.png", "d/b/2.png", "c/3.png")
+    assert "Not reading" not in sculler("inspect d")["log"]
+    tar("d/c.tar", "c")
+    result = sculler("inspect d")
+    assert result["classes"] == ["a", "b"]
+    assert result["log"].count("Not reading c.tar in d;") == 1
 
 
 def test_archives_of_classes_and_copies_of_archives(sculler, write, tar):

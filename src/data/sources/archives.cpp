@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "data/names.h"
 #include "data/sources/shards.h"
@@ -18,6 +19,19 @@ namespace {
 constexpr int kMaxArchiveDepth = 2;
 
 constexpr int kOpenThreads = 8;
+
+bool is_archive(const std::string& path) { return archive_stem(path).has_value(); }
+
+/// Names the archives that are not `read`. Most are copies of what lies beside them, but one may be a class.
+void mention_other_archives(const FileTree& tree, const std::set<size_t>& read) {
+  std::set<std::string> others;
+  for (size_t file = 0; file < tree.paths.size(); ++file) {
+    if (is_archive(tree.paths[file]) && !read.contains(file)) others.insert(tree.paths[file]);
+  }
+  if (others.empty()) return;
+  logging::info("Not reading {} in {}; extract an archive that lies beside pictures to use it",
+                abridged({others.begin(), others.end()}), tree.location);
+}
 
 /// The first parts of the members' paths: folders, with their slashes, and "" for files at the top.
 std::set<std::string> top_folders(const Archive& archive) {
@@ -173,7 +187,7 @@ SharedTree mount_archives(const SharedTree& outer, const std::vector<size_t>& fi
     }
   }
   for (size_t file = 0; file < outer->paths.size(); ++file) {
-    if (archive_stem(outer->paths[file])) continue;
+    if (is_archive(outer->paths[file])) continue;
     tree.paths.push_back(outer->paths[file]);
     mounted->entries.push_back({nullptr, file});
   }
@@ -190,8 +204,6 @@ SharedTree with_file_kept_open(const FileTree& tree, size_t kept) {
   };
   return std::make_shared<const FileTree>(std::move(copy));
 }
-
-bool is_archive(const std::string& path) { return archive_stem(path).has_value(); }
 
 /// The archives that are the data or, beside splits that have been extracted, those that hold another split.
 std::vector<size_t> find_archives(const FileTree& tree) {
@@ -213,7 +225,10 @@ std::vector<size_t> find_archives(const FileTree& tree) {
 
 std::optional<Data> read_archives(const SharedTree& tree, const DataOptions& options) {
   std::vector<size_t> files = find_archives(*tree);
-  if (files.empty()) return std::nullopt;
+  if (files.empty()) {
+    mention_other_archives(*tree, {});
+    return std::nullopt;
+  }
 
   // One shard tells whether they are WebDataset's. A test shard may not, having no labels.
   const auto labelled = std::ranges::find_if(
@@ -240,6 +255,7 @@ std::optional<Data> read_archives(const SharedTree& tree, const DataOptions& opt
   for (int depth = 0; !files.empty(); ++depth) {
     if (depth == kMaxArchiveDepth)
       refuse("{} has archives within archives within archives; extract it first", tree->location);
+    mention_other_archives(*current, {files.begin(), files.end()});
     current = mount_archives(current, files, names_give_labels);
     files = find_archives(*current);
   }
