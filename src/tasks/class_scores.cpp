@@ -21,19 +21,25 @@ std::vector<int32_t> predicted_in(const Arrays& outputs, int64_t picture) {
 // The areas under one class's ROC curve and its precision-recall curve. Equal scores share a threshold.
 std::array<double, 2> areas_of(const Arrays& outputs, int64_t label) {
   const int64_t classes = outputs["score"].dims()[1];
-  std::map<float, std::pair<double, double>, std::greater<>> at_score;
-  for (int64_t place = label; place < outputs["score"].size(); place += classes) {
-    auto& [positives, negatives] = at_score[outputs["score"].values<float>()[place]];
-    ++(outputs["truth"].values<uint8_t>()[place] != 0 ? positives : negatives);
-  }
+  const std::span scores = outputs["score"].values<float>();
+  const std::span truths = outputs["truth"].values<uint8_t>();
+  std::vector<std::pair<float, bool>> ranked;
+  for (int64_t place = label; place < std::ssize(scores); place += classes)
+    ranked.emplace_back(scores[place], truths[place] != 0);
+  std::ranges::stable_sort(ranked, std::greater(), &std::pair<float, bool>::first);
   double hits = 0;
   double alarms = 0;
+  double positives = 0;
+  double negatives = 0;
   std::array<double, 2> areas{};
-  for (const auto& [score, counts] : at_score) {
-    areas[0] += counts.second * (hits + counts.first / 2);
-    hits += counts.first;
-    alarms += counts.second;
-    areas[1] += counts.first * hits / (hits + alarms);
+  for (size_t i = 0; i < ranked.size(); ++i) {
+    ++(ranked[i].second ? positives : negatives);
+    if (i + 1 < ranked.size() && ranked[i + 1].first == ranked[i].first) continue;
+    areas[0] += negatives * (hits + positives / 2);
+    hits += positives;
+    alarms += negatives;
+    areas[1] += positives * hits / (hits + alarms);
+    positives = negatives = 0;
   }
   return {areas[0] / (hits * alarms), alarms > 0 ? areas[1] / hits : NAN};
 }
