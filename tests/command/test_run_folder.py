@@ -78,7 +78,8 @@ def test_a_run_goes_on_when_its_first_weights_have_gone(tiny, colours):
     )
     shutil.rmtree(tiny.folder / "base")
     colours.rename(tiny.folder / "moved")
-    assert "the run's data was at colours" in tiny.error("train --resume run")
+    assert "no file or folder colours, where the run's data was" in tiny.error("train --resume run")
+    assert "the run's data" not in tiny.error("train absent --resume run")
     assert len(tiny("train moved --resume run")["epochs"]) == 2
 
 

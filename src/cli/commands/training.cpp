@@ -38,12 +38,6 @@ void adopt_flags(const Checkpoint& checkpoint, TrainFlags& options, Flags& flags
     adopt_timms_flags(checkpoint, options, flags);
     options.device.fit_to_machine(flags);
   }
-  const std::string& data = options.data.data_dir;
-  if (std::error_code ignored; flags.from_config("--data-dir") && !data.empty() && !options.fake_data &&
-                               options.data.options.dataset.empty() &&
-                               data.find_first_of(":*?{[") == std::string::npos &&
-                               !std::filesystem::exists(data, ignored))
-    refuse("the run's data was at {}, which is not here; give its folder after the command's name", data);
   if (options.fake_data && flags.from_config("--fake-data") && flags.overrides("--data-dir"))
     refuse("{} was trained on --fake-data; save the real run in another folder", checkpoint.source);
 }
@@ -76,7 +70,14 @@ Opened open_run(Call& call, TrainFlags& options, Purpose purpose) {
       (!run.checkpoint() && options.splits.val_fraction != SplitOptions().val_fraction);
   options.data.options.need_labels = purpose != Purpose::pictures;
   if (options.fake_data && !flags.given("--cache")) options.data.loading.cache = "off";
-  return {run, gather(options, hosts, run.checkpoint())};
+  try {
+    return {run, gather(options, hosts, run.checkpoint())};
+  } catch (const Error& error) {
+    // Nobody typed the path that was not found.
+    if (run.checkpoint() && flags.from_config("--data-dir") && Name(error.what()).ends_with(" " + data_dir))
+      refuse("{}, where the run's data was; give its folder after the command's name", error.what());
+    throw;
+  }
 }
 
 const Data& data_of(const Material& material) {
