@@ -1,19 +1,25 @@
 """Whole models through the real compilers, which takes minutes for each."""
 
+import re
+
 import pytest
 from command import NO_NETWORK, needs_libtpu, targets
+from real_data import ROOT
 
-FAMILIES = [
-    "resnet10t",
-    "vit_tiny_patch16_224",
-    "convnext_atto",
-    "efficientnet_b0",
-    "mobilenetv3_small_050",
-    "regnety_002",
-    "mixer_s32_224",
-    "swin_tiny_patch4_window7_224",
-    "xcit_nano_12_p16_224",
-]
+FAMILIES = re.findall(r"EACH\((\w+)\)", (ROOT / "src/models/families.h").read_text())
+MEMBERS = {
+    "resnet": "resnet10t",
+    "vit": "vit_tiny_patch16_224",
+    "convnext": "convnext_atto",
+    "efficientnet": "efficientnet_b0",
+    "mobilenet": "mobilenetv3_small_050",
+    "regnet": "regnety_002",
+    "mixer": "mixer_s32_224",
+    "swin": "swin_tiny_patch4_window7_224",
+    "xcit": "xcit_nano_12_p16_224",
+    "mnist": "mnist_cnn",
+    "crnn": "crnn",
+}
 
 
 def compiled(sculler, target, flags):
@@ -22,10 +28,20 @@ def compiled(sculler, target, flags):
     return result
 
 
+def test_no_family_is_missing():
+    assert set(MEMBERS) == set(FAMILIES)
+
+
 @needs_libtpu
-@pytest.mark.parametrize("model", FAMILIES)
+@pytest.mark.parametrize("model", MEMBERS.values())
 def test_a_member_of_each_family(sculler, model):
     compiled(sculler, "v5e-4", f"--num-devices 1 --img-size 32 --model {model}")
+
+
+@pytest.mark.parametrize("model", MEMBERS.values())
+def test_a_member_of_each_family_on_an_h100(sculler, model):
+    """At its own size, since what replaces an operation on a GPU depends on its shapes."""
+    compiled(sculler, "h100", f"--num-devices 1 --model {model}")
 
 
 @needs_libtpu
