@@ -12,6 +12,7 @@
 #include "io/hub.h"
 #include "io/storage.h"
 #include "io/unicode.h"
+#include "sculler/io/files.h"
 
 namespace sculler {
 namespace {
@@ -151,7 +152,7 @@ void write_model_folder(const std::string& folder, const Checkpoint& checkpoint)
     file.tensors.set(name, weight.dtype() == DType::i32 ? converted(weight, DType::i64) : weight);
   }
   write_safetensors(fs::path(folder) / kWeightFiles[0], file);
-  Storage().store(fs::path(folder) / "config.json", {bytes_of(to_config_json(checkpoint.card.value()))});
+  store_text(fs::path(folder) / "config.json", to_config_json(checkpoint.card.value()));
 }
 
 }  // namespace sculler

@@ -128,7 +128,7 @@ void Chronicle::write_report(const Learner& learner) {
       record.epochs.push_back(line != logged.end() ? *line
                                                    : Reading{.epoch = row.epoch, .values = columns_of(row)});
     }
-    Storage().store(options_.folder + "/report.html", {bytes_of(report_page({record}))});
+    store_text(options_.folder + "/report.html", report_page({record}));
   });
   reported_at_ = wall_seconds();
 }

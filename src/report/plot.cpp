@@ -1,8 +1,8 @@
 #include "sculler/report/plot.h"
 
 #include "base/errors.h"
-#include "io/storage.h"
 #include "report/chart.h"
+#include "sculler/io/files.h"
 
 namespace sculler {
 
@@ -19,7 +19,7 @@ void plot_lr_curve(const LrCurve& curve, const std::string& path) {
   for (const auto& [name, rate] :
        {std::pair{"valley", curve.valley}, {"steep", curve.steep}, {"minimum", curve.minimum}})
     chart.marks.set(fmt::format("{} {:.2e}", name, rate), rate);
-  Storage().store(path, {bytes_of(draw_chart(chart))});
+  store_text(path, draw_chart(chart));
 }
 
 }  // namespace sculler

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "io/storage.h"
 #include "io/table.h"
+#include "sculler/io/files.h"
 #include "sculler/train/learner.h"
 
 namespace sculler {
@@ -24,7 +24,7 @@ void Summary::after_epoch(Learner& learner) {
       text += columns.contains(name) ? fmt::format(",{}", columns[name]) : ",";
     text += "\r\n";
   }
-  Storage().store(location_, {bytes_of(text)});
+  store_text(location_, text);
 }
 
 }  // namespace sculler

@@ -12,6 +12,7 @@
 #include "cluster/process.h"
 #include "io/storage.h"
 #include "report/sink.h"
+#include "sculler/io/files.h"
 
 namespace sculler {
 namespace {
@@ -79,8 +80,7 @@ std::string lasting_id(const std::string& location) {
     return std::string(text.substr(0, text.find('\n')));
   }
   std::string id = cluster::random_secret().substr(0, 12);
-  const std::string line = id + "\n";
-  Storage().store(location, {bytes_of(line)});
+  store_text(location, id + "\n");
   return id;
 }
 

@@ -38,7 +38,8 @@ Task task_asked_for(const TrainOptions& options, const Material& material) {
                      {kept.classes, std::ssize(kept.classes), kept.task_state});
 }
 
-std::optional<Data> open_named_data(const TrainOptions& options, const Material& material) {
+std::optional<Data> open_named_data(DataSource source, const TrainOptions& options,
+                                    const Material& material) {
   constexpr int kImageNetTrain = 1'281'167;
   constexpr int kImageNetValidation = 50'000;
   const SplitOptions& splits = options.splits;
@@ -49,9 +50,7 @@ std::optional<Data> open_named_data(const TrainOptions& options, const Material&
                      splits.val_num_samples.value_or(kImageNetValidation),
                      std::max<int>(1, options.model.shape.num_classes.value_or(ModelOptions().num_classes)));
   }
-  if (!options.data.is_named()) return std::nullopt;
-  DataSource source = options.data;
-  source.split_as(material.model.card.label_split);
+  if (!source.is_named()) return std::nullopt;
   source.options.split_names = {splits.train_split, splits.val_split};
   // A classifier that is kept has its classes in the order in which it learnt them.
   source.options.classes = material.task.outputs.names;
@@ -116,7 +115,10 @@ Material gather(const TrainOptions& options, const Cluster& hosts, std::optional
   material.keeps_head = material.is_resumed || !options.model.initial_checkpoint.empty();
   material.model = find_weights(options, hosts, std::move(resumed));
   material.task = task_asked_for(options, material);
-  material.data = open_named_data(options, material);
+  DataSource source = options.data;
+  source.split_as(material.model.card.label_split);
+  material.label_split = source.label_split();
+  material.data = open_named_data(std::move(source), options, material);
   return material;
 }
 

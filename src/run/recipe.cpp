@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "data/names.h"
+#include "run/saver.h"
 #include "sculler/run/setup.h"
 #include "sculler/tasks/tasks.h"
 #include "step/mixing.h"
@@ -158,7 +159,9 @@ Recipe Setup::recipe(DType compute, int64_t updates_per_epoch) const {
                 .shard_optimizer = options_.shard_optimizer,
                 .seed = static_cast<uint64_t>(options_.seed),
                 .card = card_};
-  set_schedules(recipe, options_, peak_lr(options_, plan_.layout.samples()), updates_per_epoch, ranking());
+  const bool validates = material_.samples && material_.samples->validation.size > 0;
+  set_schedules(recipe, options_, peak_lr(options_, plan_.layout.samples()), updates_per_epoch,
+                ranking_of_epochs(recipe.task, options_.run.eval_metric, validates));
   if (options_.augmentation.no_aug) recipe.mixing.reprob = 0;  // In timm it stops erasing, but not mixing.
   // A recipe of timm's that says how to average gets the average, however it scores.
   if (recipe.ema && !(options_.as_in_timm && options_.ema.decay != EmaOptions().decay))

@@ -16,7 +16,6 @@
 #include "run/saver.h"
 #include "run/unseen.h"
 #include "runtime/queries.h"
-#include "sculler/tasks/tasks.h"
 #include "sculler/train/callbacks.h"
 #include "step/inputs.h"
 
@@ -217,6 +216,7 @@ RunResult Run::fit(Learner& learner, Loaders& data, int epochs, RunOptions optio
   History history = first_history(*folder_, epochs);
   history.adopt_batch(data.train.options().layout.samples(), per_epoch);
   const std::vector<uint64_t> digests = get_to_know_data(data, devices, history);
+  // A checkpoint that does not fit is refused before the check says that the run goes on.
   if (checkpoint()) learner.restore(*checkpoint());
   if (checkpoint()) check_resumed_run(*folder_, options, recipe, epochs, history);
   learner.restore({.history = history});
@@ -225,8 +225,7 @@ RunResult Run::fit(Learner& learner, Loaders& data, int epochs, RunOptions optio
   folder_->create(recipe.model.info());
   const std::string& folder = folder_->path();
   logging::info("Output: {}", folder);
-  const Ranking ranking =
-      data.validation ? ranking_by(recipe.task, options.eval_metric) : Ranking{"train_loss"};
+  const Ranking ranking = ranking_of_epochs(recipe.task, options.eval_metric, data.validation.has_value());
   const std::shared_ptr<Saver> saver = create_saver(*folder_, options, ranking, recipe, data);
   const std::shared_ptr<Chronicle> chronicle = create_chronicle(folder, options, ranking, recipe, data);
   fit.callbacks.insert(fit.callbacks.end(),

@@ -10,6 +10,7 @@
 #include "io/file.h"
 #include "run/files.h"
 #include "runtime/queries.h"
+#include "sculler/tasks/tasks.h"
 
 namespace sculler {
 
@@ -173,6 +174,10 @@ void Saver::prune(const History& history) {
   const auto later = std::ranges::lower_bound(others, natural_key(newest), {}, natural_key);
   if (later != others.begin()) others.erase(later - 1);
   for (const std::string& name : others) storage_.remove(path_of(name));
+}
+
+Ranking ranking_of_epochs(const Task& task, const std::string& eval_metric, bool validates) {
+  return validates ? ranking_by(task, eval_metric) : Ranking{"train_loss"};
 }
 
 }  // namespace sculler

@@ -8,6 +8,9 @@
 
 namespace sculler {
 
+/// By a metric of validation, or by the training loss in a run that has none.
+Ranking ranking_of_epochs(const Task& task, const std::string& eval_metric, bool validates);
+
 struct SaverOptions {
   std::string folder;
   std::optional<int> validation_batch;

@@ -37,10 +37,8 @@ ModelCard card_for(const TrainOptions& options, const Material& material) {
   card = shape.apply(card);
   card.input = options.input.apply(card.input);
   if (material.samples) {
-    DataSource source = options.data;
-    source.split_as(stored.label_split);
     card.hold_out = material.samples->hold_out;
-    card.label_split = source.label_split();
+    card.label_split = material.label_split;
   }
   const int64_t known = std::max(outputs.count, material.keeps_head ? stored.options.num_classes : 0);
   if (shape.num_classes && *shape.num_classes < outputs.count)
@@ -160,11 +158,6 @@ Loaders Setup::loaders(const Devices& devices) const {
 Arrays Setup::sample_fields() const {
   if (!material_.samples) return material_.task.usual_fields;
   return material_.samples->train.fields ? material_.samples->train.fields(0) : Arrays();
-}
-
-Ranking Setup::ranking() const {
-  if (!material_.samples || material_.samples->validation.size == 0) return {"train_loss"};
-  return ranking_by(material_.task, options_.run.eval_metric);
 }
 
 Arrays Setup::first_weights(const Recipe& recipe) const {

@@ -7,10 +7,10 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "data/names.h"
-#include "io/storage.h"
 #include "io/table.h"
 #include "score/scoring.h"
 #include "score/streamed_text.h"
+#include "sculler/io/files.h"
 #include "vision/model_classes.h"
 
 namespace sculler {
@@ -248,7 +248,7 @@ void TableOptions::check(const PredictOptions& options) const {
     if (format == "kaggle" && (options.output_type == "embedding" || options.topk == 0))
       refuse("a submission has labels; leave out {}",
              options.topk == 0 ? "`topk` 0" : "`output_type` embedding");
-    if (Cluster::is_first()) Storage().expect_writable(location_for(*this, format, "predictions"));
+    if (Cluster::is_first()) expect_writable(location_for(*this, format, "predictions"));
   }
 }
 

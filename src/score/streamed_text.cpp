@@ -6,6 +6,7 @@
 #include "data/names.h"
 #include "io/file.h"
 #include "io/storage.h"
+#include "sculler/io/files.h"
 
 namespace sculler {
 namespace {
@@ -48,7 +49,7 @@ std::string store_streamed(const std::string& location, bool may_replace,
     return chosen;
   }
   if (!may_replace) chosen = free_location(location, held);
-  Storage().store(chosen, {bytes_of(held)});
+  store_text(chosen, held);
   return chosen;
 }
 

@@ -165,6 +165,21 @@ TEST_F(Values, ComeInSplitsByColumnOrByFile) {
               HasSubstr("val.csv: there is no column 'x' among y"));
 }
 
+TEST_F(Values, OfALaterFileAreThoseOfTheFirst) {
+  write_pictures(folder, {"train/a.png", "train/b.png", "val/c.png", "val/d.png", "val/e.png"});
+  const auto refusal_of = [&](const std::string& train, const std::string& validation, const Strings& keys) {
+    write_text(folder / "train.csv", train);
+    write_text(folder / "val.csv", validation);
+    DataOptions options{.labels = {folder / "train.csv", folder / "val.csv"}};
+    options.target_keys = keys;
+    return error_of([&] { open_data(folder.path(), options); });
+  };
+  EXPECT_THAT(refusal_of("id,x,y\na,1.5,2\nb,3,4.5\n", "5.5\n5.5\n6.5\n", {}),
+              HasSubstr("an earlier label file has x, y"));
+  EXPECT_THAT(refusal_of("id,x\na,1.5\nb,3\n", "id,y\nc,5.5\nd,1\ne,2\n", {"2"}),
+              HasSubstr("it has y to predict, and an earlier label file has x"));
+}
+
 TEST_F(Values, ComeFromTheNamesOfFilesOrFolders) {
   write_pictures(folder, {"20/31_0.5.png", "20/7_1.5.png", "45/64_2.5.png"});
   const auto read = [&](const DataOptions& options) { return open_data(folder.path(), options); };

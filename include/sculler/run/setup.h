@@ -14,6 +14,7 @@ struct Material {
   bool keeps_head = false;  ///< Whether it goes on from exactly those weights.
   Task task{};
   std::optional<Data> data{};
+  std::optional<LabelSplit> label_split{};  ///< How the label file was split, if there is one.
 
   // From with_samples or with_pictures.
   std::optional<TrainingData> samples{};
@@ -62,7 +63,6 @@ class Setup {
   RunResult fit(Run& run, Learner& learner, Loaders& data) const;
 
  private:
-  Ranking ranking() const;
   Arrays first_weights(const Recipe& recipe) const;
 
   TrainOptions options_;

@@ -173,6 +173,7 @@ Labelling read_labels(OpenLabelFile file, bool as_values, const std::vector<std:
   }
   if (file.table) note_lost_rows(*file.table, source, file.splits.used, columns, finder, labelling);
 
+  // columns_for sees no file that is a bare list, and lets `target_keys` pick a column of any name.
   const std::vector<std::string>& own = labelling.value_names;
   const auto is_unnamed = [](const std::vector<std::string>& names) { return names[0] == kUnnamedValue; };
   if (!earlier.empty() && (own.size() != earlier.size() ||
