@@ -27,7 +27,7 @@ OTHER_COMMANDS = {
 }
 MOST_PRIVATE_HEADERS = 12
 # These build command lines for other programs.
-CALLERS = ("src/cluster/launch/", "src/runtime/hardware.cpp", "src/runtime/plugins.cpp")
+CALLERS = ("src/cluster/launch/", "src/runtime/hardware.cpp", "src/runtime/nvrtc.cpp", "src/runtime/plugins.cpp")
 TASK_NAMES = {path.stem for path in (ROOT / "src/tasks/kinds").glob("*.cpp")}
 
 

@@ -9,14 +9,14 @@
 namespace sculler::cpu {
 namespace {
 
+using graph::is_same;
 using graph::Node;
 using graph::Values;
+using lower::call_behind;
 using Lowered = std::optional<Values>;
 
 // Below this, a call costs more than XLA's own loop.
 constexpr int64_t kFewestSummed = 4096;
-
-bool is_same(const Tensor& a, const Tensor& b) { return !graph::Earlier()(a, b) && !graph::Earlier()(b, a); }
 
 Lowered call_kernel(const Node& node, Values operands, Dims settings = {}) {
   if (!has_kernels_for(operands[0].dtype())) return std::nullopt;

@@ -48,11 +48,6 @@ void prepare(int devices) {
   share_cores(devices);
 }
 
-const graph::Node* call_behind(const Tensor& x, Name target) {
-  const graph::Node& node = graph::Node::of(x);
-  return node.kind() == Kind::custom_call && node.get<lower::CustomCall>().target == target ? &node : nullptr;
-}
-
 Dims to_settings(const graph::Window& window) {
   Dims settings;
   for (const auto& pair :

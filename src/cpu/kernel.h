@@ -38,10 +38,7 @@ Dict<Kernel> depthwise_kernels();
 /// matmul by oneDNN. An operand that has just been transposed in its last two axes is read as it was.
 Tensor product(const Tensor& a, const Tensor& b);
 
-/// The call of `target` that gives `x`, or null.
-const graph::Node* call_behind(const Tensor& x, Name target);
-
-/// All of those.
+/// Every family of kernels as one.
 const Family& compute_family();
 
 /// The kernels that wait for other devices and hosts.

@@ -11,8 +11,6 @@ namespace {
 
 using graph::Window;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // A function of (x, weight) that equals the node's convolution, whose result has the given dimensions.
 using Equivalent = Tensor(const Window& window, const Tensor& x, const Tensor& weight, const Dims& result);
 using Condition = bool(const Window& window, const Dims& x);
@@ -108,6 +106,8 @@ Lowered lower_by_phase(const Node& node, const Values& operands) {
   });
 }
 
+}  // namespace
+
 Specimens convolving(int64_t channels, const Dict<Conv>& kinds) {
   return [=](Scope s) {
     Tensors outputs;
@@ -116,8 +116,6 @@ Specimens convolving(int64_t channels, const Dict<Conv>& kinds) {
     return outputs;
   };
 }
-
-}  // namespace
 
 Override folded_strides() {
   return {convolving_by(with_folded_stride, has_few_channels),

@@ -19,10 +19,20 @@ struct Override {
   Specimens specimens;  ///< They take each of its paths.
 };
 
-/// For a compute capability such as 90. The first that takes a node has it.
-Dict<Override> overrides(int capability);
+/// A kind of GPU.
+struct Card {
+  int capability = 0;  ///< 90 for compute capability 9.0.
+  int multiprocessors = 0;
+  std::function<std::string(const std::string& source)> compile{};  ///< From CUDA C++ to PTX.
+};
 
-/// The lowerings of all those. With `used`, it notes there which of them take a node.
-lower::Lowerings joined(const Dict<Override>& overrides, std::set<std::string>* used = nullptr);
+/// The first that takes a node has it.
+Dict<Override> overrides(const Card& card);
+
+/// An override's name, and the narrowest type of a node that it took.
+using Use = std::pair<std::string, DType>;
+
+/// The lowerings of all those. With `uses`, it notes there what they take.
+lower::Lowerings joined(const Dict<Override>& overrides, std::set<Use>* uses = nullptr);
 
 }  // namespace sculler::cuda

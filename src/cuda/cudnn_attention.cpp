@@ -91,7 +91,7 @@ Values call_cudnn(Name target, const Node& node, const Values& operands, const V
   std::fill_n(layouts.begin(), likes.size(), Dims{3, 1, 2, 0});
   const std::string attributes = fmt::format(
       "call_target_name = \"__cudnn$fmha{}\", api_version = 2 : i32, backend_config = {}, {}", target,
-      json(settings_for(node, operands[0], operands[1]).dump()).dump(),
+      lower::quoted(settings_for(node, operands[0], operands[1]).dump()),
       lower::layout_attributes(lower::row_major(graph::shapes_of(operands)), layouts));
   return lower::emit_instruction({"custom_call", attributes}, operands, results);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/cuda.h"
+#include "sculler/nn/layers.h"
 
 namespace sculler::cuda {
 
@@ -9,11 +10,26 @@ using graph::Node;
 using graph::Values;
 using Lowered = std::optional<Values>;
 
+// These rearrange what XLA and cuDNN are asked.
 Override attention_by_cudnn();
 Override pooling_by_slices();
 Override folded_strides();
 Override gradients_by_phase();
 Override pointwise_products();
+
+// These have kernels of their own.
+Override channel_passes(const Card& card);
+Override layer_norms(const Card& card);
+Override depthwise_convolutions(const Card& card);
+Override short_attention(const Card& card);
+
+using CardLowering = Lowered(const Card& card, const Node& node, const Values& in);
+lower::Lowerings bound_to(const Card& card, const std::map<Kind, CardLowering*>& lowerings);
+
+/// Convolutions to 16 channels, each of a picture of its own.
+Specimens convolving(int64_t channels, const Dict<Conv>& kinds);
+
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Traces `body`, which may use any operation and `vjp`, in its portable form.
 Values portably(const Values& operands, const graph::Body& body);

@@ -81,6 +81,8 @@ struct Earlier {
   bool operator()(const Tensor& a, const Tensor& b) const;
 };
 
+inline bool is_same(const Tensor& a, const Tensor& b) { return !Earlier()(a, b) && !Earlier()(b, a); }
+
 template <class T>
 using TensorMap = std::map<Tensor, T, Earlier>;
 

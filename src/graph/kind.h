@@ -28,6 +28,7 @@ namespace sculler::graph {
   EACH(composite) EACH(gelu) EACH(gelu_grad) EACH(silu) EACH(silu_grad) EACH(relu6) EACH(relu6_grad)         \
   EACH(hard_swish) EACH(hard_swish_grad) EACH(softmax) EACH(softmax_grad)                                    \
   EACH(layer_norm) EACH(layer_norm_grad) EACH(attention) EACH(attention_grad)                                \
+  EACH(self_attention) EACH(self_attention_grad)                                                             \
   /* Control and devices. */                                                                                 \
   EACH(loop) EACH(cond) EACH(scan) EACH(recompute) EACH(optimization_barrier)                                \
   EACH(per_device) EACH(all_reduce) EACH(partition_id)                                                       \

@@ -3,6 +3,9 @@
 namespace sculler::graph {
 namespace {
 
+// From substitute_anew, until its Rewrite returns.
+thread_local TensorMap<Tensor> renewed;
+
 Values look_up(const TensorMap<Tensor>& substitutes, const Values& values) {
   Values found;
   for (const Tensor& value : values) found.push_back(substitutes.at(value));
@@ -27,11 +30,14 @@ Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& 
   for (const auto& node : block.nodes) {
     const InLayer layer(node->layer);
     const auto rewritten = rewrite ? rewrite(*node, look_up(substitutes, node->operands())) : std::nullopt;
+    for (const auto& [original, substitute] : std::exchange(renewed, {})) substitutes[original] = substitute;
     substitutes.merge(
         substituting(node->outputs(), rewritten ? *rewritten : copy_node(*node, substitutes, rewrite)));
   }
   return look_up(substitutes, block.results);
 }
+
+void substitute_anew(const Tensor& original, const Tensor& substitute) { renewed[original] = substitute; }
 
 TensorMap<Tensor> substituting(const Values& old_values, const Values& new_values) {
   TensorMap<Tensor> substitutes;

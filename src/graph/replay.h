@@ -11,6 +11,9 @@ using Rewrite = std::function<std::optional<Values>(const Node& node, const Valu
 /// block's parameters and captures.
 Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& rewrite = {});
 
+/// For a Rewrite that has computed an earlier value again: later nodes of the block take that instead.
+void substitute_anew(const Tensor& original, const Tensor& substitute);
+
 /// The map from each of `old_values` to the new one in the same place.
 TensorMap<Tensor> substituting(const Values& old_values, const Values& new_values);
 

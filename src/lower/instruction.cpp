@@ -17,6 +17,23 @@ graph::Values custom_call(CustomCall call, graph::Values operands, std::vector<S
                           std::move(call));
 }
 
+const graph::Node* call_behind(const Tensor& x, Name target) {
+  const graph::Node& node = graph::Node::of(x);
+  return node.kind() == graph::Kind::custom_call && node.get<CustomCall>().target == target ? &node : nullptr;
+}
+
+std::string quoted(Name text) {
+  std::string escaped = "\"";
+  for (const unsigned char letter : text) {
+    if (letter < ' ' || letter > '~' || letter == '"' || letter == '\\') {
+      escaped += fmt::format("\\{:02X}", letter);
+    } else {
+      escaped += static_cast<char>(letter);
+    }
+  }
+  return escaped + '"';
+}
+
 std::string tensor_type(const Shape& shape) {
   std::string text = "tensor<";
   for (const int64_t length : shape.dims) text += fmt::format("{}x", length);

@@ -19,9 +19,18 @@ graph::Values emit_instruction(Instruction instruction, graph::Values operands, 
 struct CustomCall {
   std::string target{};
   Dims settings{};
+
+  /// For a call that goes by another handler, the "call_target_name" and "backend_config".
+  std::function<std::string()> attributes{};
 };
 
 graph::Values custom_call(CustomCall call, graph::Values operands, std::vector<Shape> results);
+
+/// The call of `target` that gives `x`, or null.
+const graph::Node* call_behind(const Tensor& x, Name target);
+
+/// As a string of MLIR.
+std::string quoted(Name text);
 
 /// "tensor<2x3xf32>".
 std::string tensor_type(const Shape& shape);

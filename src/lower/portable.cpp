@@ -94,11 +94,12 @@ Instruction reduction(const Node& node, Name combine) {
 // Handlers read and write row-major memory, which XLA does not otherwise promise.
 Instruction as_custom_call(const Node& node) {
   const auto& call = node.get<CustomCall>();
-  return {"custom_call",
-          fmt::format("call_target_name = \"{0}\", api_version = 4 : i32, "
-                      "backend_config = {{target = \"{0}\", settings = {1}}}, {2}",
-                      call.target, integer_array(call.settings),
-                      layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};
+  const std::string own =
+      call.attributes ? call.attributes()
+                      : fmt::format(R"(call_target_name = "{0}", backend_config = {{target = "{0}", settings = {1}}})",
+                                    call.target, integer_array(call.settings));
+  return {"custom_call", fmt::format("{}, api_version = 4 : i32, {}", own,
+                                     layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};
 }
 
 struct Row {
@@ -193,6 +194,8 @@ constexpr auto kPortable = std::to_array<Row>({
     {Kind::layer_norm_grad, ByBlock::traced},
     {Kind::attention, ByBlock::traced},
     {Kind::attention_grad, ByBlock::traced},
+    {Kind::self_attention, ByBlock::traced},
+    {Kind::self_attention_grad, ByBlock::traced},
     {Kind::loop, "while"},
     {Kind::cond, "if"},
     {Kind::scan, ByBlock::printed},

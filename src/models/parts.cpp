@@ -42,8 +42,8 @@ Tensor layer_scale(Scope s, Name name, Tensor x, double first_value) {
 }
 
 Tensor add_branch(Scope s, Tensor x, Tensor branch, double drop_rate) {
-  const Tensor total = cast(x, DType::f32) + drop_path(s, cast(branch, DType::f32), drop_rate);
-  return branch.dtype() == DType::bf16 ? cast(total, DType::bf16) : total;
+  const DType dtype = branch.dtype() == DType::bf16 ? DType::bf16 : DType::f32;
+  return cast(x, dtype) + drop_path(s, cast(branch, dtype), drop_rate);
 }
 
 double setting(const ModelOptions& options, Name name, double otherwise) {

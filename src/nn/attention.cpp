@@ -57,6 +57,17 @@ Tensor softmax_as(DType result, const Tensor& x) {
   return graph::composite(graph::Kind::softmax, {x}, body, {graph::Kind::softmax_grad});
 }
 
+double scale_for(const Heads& heads, const Attention& options) {
+  return options.scale.value_or(1 / std::sqrt(heads.query.dim(-1)));
+}
+
+// Of [batch, tokens, 3 * features].
+Heads split_thirds(const Tensor& all, int64_t heads) {
+  const int64_t features = all.dim(-1) / 3;
+  const auto third = [&](int i) { return split_heads(slice(all, -1, i * features, (i + 1) * features), heads); };
+  return {third(0), third(1), third(2)};
+}
+
 }  // namespace
 
 Tensor softmax(Tensor x, int axis) {
@@ -69,7 +80,7 @@ Tensor softmax(Tensor x, int axis) {
 
 Tensor attend(const Heads& heads, const Attention& options) {
   check_heads(heads);
-  const double scale = options.scale.value_or(1 / std::sqrt(heads.query.dim(-1)));
+  const double scale = scale_for(heads, options);
   graph::Values operands{heads.query, heads.key, heads.value};
   if (!options.bias.empty()) operands.push_back(checked_bias(heads, options.bias));
   const auto body = [scale](const graph::Values& in) {
@@ -93,18 +104,22 @@ Tensor split_heads(Tensor x, int64_t heads) {
 
 Tensor merge_heads(Tensor x) { return reshape(transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), -1}); }
 
-Heads project_heads(Scope s, Tensor x, int64_t heads) {
-  const int64_t features = x.dim(-1);
-  const Tensor all = dense(s, x, 3 * features);
-  const auto third = [&](int i) {
-    return split_heads(slice(all, -1, i * features, (i + 1) * features), heads);
-  };
-  return {third(0), third(1), third(2)};
-}
+Heads project_heads(Scope s, Tensor x, int64_t heads) { return split_thirds(dense(s, x, 3 * x.dim(-1)), heads); }
 
+// One node takes the whole projection, so that a kernel can read it where it lies.
 Tensor self_attention(Scope s, Tensor x, int64_t heads, const Attention& options) {
   const graph::InLayer layer(s.path());
-  return dense(s / "proj", merge_heads(attend(project_heads(s / "qkv", x, heads), options)), x.dim(-1));
+  const Tensor all = dense(s / "qkv", x, 3 * x.dim(-1));
+  const Heads split = split_thirds(all, heads);
+  const double scale = scale_for(split, options);
+  graph::Values operands{reshape(all, {x.dim(0), x.dim(1), 3, heads, x.dim(2) / heads})};
+  if (!options.bias.empty()) operands.push_back(checked_bias(split, options.bias));
+  const auto body = [scale, heads, dims = all.dims()](const graph::Values& in) {
+    return merge_heads(attend(split_thirds(reshape(in[0], dims), heads), {scale, in.size() > 1 ? in[1] : Tensor()}));
+  };
+  const Tensor mixed = graph::composite(graph::Kind::self_attention, operands, body,
+                                        {graph::Kind::self_attention_grad, {std::bit_cast<int64_t>(scale)}});
+  return dense(s / "proj", mixed, x.dim(-1));
 }
 
 }  // namespace sculler

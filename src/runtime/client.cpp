@@ -12,6 +12,7 @@
 #include "runtime/cuda_libraries.h"
 #include "runtime/gpu_sharing.h"
 #include "runtime/hardware.h"
+#include "runtime/nvrtc.h"
 
 namespace sculler {
 namespace {
@@ -205,8 +206,11 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
          local.num_addressable_devices, gpus.ordinals.size());
   }
   impl->libraries = libraries;
-  if (options.platform == "cuda" && !options.portable)
-    impl->overrides = cuda::overrides(gpus.driver.gpus[gpus.ordinals[0]].capability);
+  if (options.platform == "cuda" && !options.portable) {
+    const Gpu& gpu = gpus.driver.gpus[gpus.ordinals[0]];
+    impl->overrides = cuda::overrides(
+        {gpu.capability, gpu.multiprocessors, std::bind_front(compile_to_ptx, options.plugin, options.compile_cache)});
+  }
   impl->devices.assign(local.addressable_devices, local.addressable_devices + local.num_addressable_devices);
   describe(*impl);
   return impl;

@@ -28,7 +28,7 @@ struct Devices::Impl {
   std::string topology{};   ///< Each local device as the plugin describes it, with its coordinates.
 
   Dict<cuda::Override> overrides{};  ///< A GPU's, but for those that were dropped.
-  std::set<std::string> compared{};  ///< With their portable forms.
+  std::set<cuda::Use> compared{};  ///< With their portable forms.
 
   /// The ends of the last launch, where the next must wait for it.
   std::vector<pjrt::Owned<PJRT_Event>> last_launch{};

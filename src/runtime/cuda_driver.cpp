@@ -11,7 +11,8 @@
 namespace sculler {
 namespace {
 
-// CUdevice_attribute's values for the compute capability.
+// Values of CUdevice_attribute.
+constexpr int kMultiprocessors = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 
@@ -31,13 +32,15 @@ Gpu gpu_at(void* library, int ordinal) {
   int device = 0;
   int major = 0;
   int minor = 0;
+  int multiprocessors = 0;
   std::array<unsigned char, 16> uuid{};
   call_driver(library, "cuDeviceGet", &device, ordinal);
   // The first version gives all the MIG instances of a card the same one.
   call_driver(library, "cuDeviceGetUuid_v2", uuid.data(), device);
   call_driver(library, "cuDeviceGetAttribute", &major, kCapabilityMajor, device);
   call_driver(library, "cuDeviceGetAttribute", &minor, kCapabilityMinor, device);
-  return {fmt::format("{:02x}", fmt::join(uuid, "")), 10 * major + minor};
+  call_driver(library, "cuDeviceGetAttribute", &multiprocessors, kMultiprocessors, device);
+  return {fmt::format("{:02x}", fmt::join(uuid, "")), 10 * major + minor, multiprocessors};
 }
 
 std::string driver_file(void* library) {

@@ -8,6 +8,7 @@ namespace sculler {
 struct Gpu {
   std::string uuid;    ///< In hexadecimal. Each MIG instance has its own.
   int capability = 0;  ///< 90 for compute capability 9.0.
+  int multiprocessors = 0;
 };
 
 /// What NVIDIA's driver tells this process.

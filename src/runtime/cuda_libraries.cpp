@@ -64,6 +64,12 @@ void check_cuda_driver(const CudaDriver& driver, const std::string& plugin) {
   if (driver.gpus.empty()) fail("{}", driver.failure);
 }
 
+void* open_nvrtc(const std::string& plugin) {
+  const int release = cuda_release_of(plugin).value_or(13);
+  return require_library("NVRTC", nvidia_folder(plugin) + (release == 13 ? "/cu13" : "/cuda_nvrtc"),
+                         fmt::format("libnvrtc.so.{}", release));
+}
+
 std::string open_cuda_libraries(const CudaDriver& driver, const std::string& plugin, bool needs_nccl) {
   std::string versions =
       fmt::format("{} for CUDA {}.{}", driver.file, driver.version / 1000, driver.version % 1000 / 10);
@@ -83,7 +89,7 @@ std::string open_cuda_libraries(const CudaDriver& driver, const std::string& plu
                            fmt::format("lib{}.so.{}", stem, *release));
   };
   from_toolkit("CUDA's runtime", "cuda_runtime", "cudart");
-  from_toolkit("NVRTC", "cuda_nvrtc", "nvrtc");
+  open_nvrtc(plugin);
   // The least versions are those that JAX's wheels ask for.
   const LibraryVersion cublas = require_version("cuBLAS", from_toolkit("cuBLAS", "cublas", "cublas"),
                                                 "cublasGetProperty", {*release, is_13 ? 0 : 1});

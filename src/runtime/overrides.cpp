@@ -19,24 +19,27 @@ lower::Module lower_specimens(const Devices::Impl& devices, const cuda::Override
 }
 
 // The comparison's own program is part of the key, so a changed override is compared again.
-bool is_sound(const Devices& devices, const std::string& name) {
+void expect_sound(const Devices& devices, const cuda::Use& use) {
   Devices::Impl& impl = *devices.impl();
+  const auto& [name, dtype] = use;
   const cuda::Override& one = impl.overrides[name];
   const CompileCache cache(cache_folder() + "/programs");
-  const std::string key = program_key(
-      impl, lower_specimens(impl, one, inputs_for(one.specimens), DType::bf16, one.lowerings).text, "agrees");
-  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return true;
-
-  std::string failure;
-  try {
-    compare_override(devices, name, DType::bf16);
-  } catch (const Error& error) {
-    failure = error.what();
-  }
-  if (!failure.empty()) logging::warn("the GPU's faster {} is not used: {}", name, failure);
-  if (impl.hosts.any("comparing an override", !failure.empty())) return false;
+  const std::string key =
+      program_key(impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text, "agrees");
+  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return;
+  compare_override(devices, name, dtype);
   if (impl.options.compile_cache) cache.store(key, std::as_bytes(std::span(name)));
-  return true;
+}
+
+bool is_sound(const Devices& devices, const cuda::Use& use) {
+  bool has_failed = false;
+  try {
+    expect_sound(devices, use);
+  } catch (const Error& error) {
+    logging::warn("the GPU's faster {} is not used: {}", use.first, error.what());
+    has_failed = true;
+  }
+  return !devices.impl()->hosts.any("comparing an override", has_failed);
 }
 
 }  // namespace
@@ -59,14 +62,22 @@ lower::Module lower_with_overrides(const Devices& devices,
   Devices::Impl& impl = *devices.impl();
   // Another override may take the nodes of one that is dropped.
   while (true) {
-    std::set<std::string> used;
-    lower::Module module = lower_with(cuda::joined(impl.overrides, &used));
-    const size_t before = impl.overrides.size();
-    for (const std::string& name : used) {
-      if (impl.compared.insert(name).second && !is_sound(devices, name))
-        impl.overrides = impl.overrides.without(name);
+    std::set<cuda::Use> uses;
+    std::optional<lower::Module> module;
+    std::exception_ptr failure;
+    try {
+      module = lower_with(cuda::joined(impl.overrides, &uses));
+    } catch (const Error&) {
+      failure = std::current_exception();  // It stands unless an override is to blame.
     }
-    if (impl.overrides.size() == before) return module;
+    const size_t before = impl.overrides.size();
+    for (const cuda::Use& use : uses) {
+      if (impl.overrides.contains(use.first) && impl.compared.insert(use).second && !is_sound(devices, use))
+        impl.overrides = impl.overrides.without(use.first);
+    }
+    if (impl.overrides.size() < before) continue;
+    if (!module) std::rethrow_exception(failure);
+    return std::move(*module);
   }
 }
 

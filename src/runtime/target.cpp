@@ -9,6 +9,7 @@
 #include "runtime/compile_options.h"
 #include "runtime/gpu_sharing.h"
 #include "runtime/hardware.h"
+#include "runtime/nvrtc.h"
 #include "runtime/plugins.h"
 
 namespace sculler {
@@ -38,7 +39,6 @@ constexpr std::array<Generation, 8> kGenerations{{{"v2", "v2", 2, 2, 2, 256, 8, 
 
 // The H100 SXM with 80 GB, as a GpuTargetConfigProto.
 constexpr int64_t kH100Memory = 84'978'434'048;
-constexpr int kH100Capability = 90;
 constexpr Name kH100 = R"(
   platform_name: "CUDA"
   device_description_str: "NVIDIA H100 80GB HBM3"
@@ -145,7 +145,10 @@ Target find_target(const std::string& name, int slices) {
 }
 
 lower::Lowerings overrides_for(const Target& target) {
-  return target.platform == "cuda" ? cuda::joined(cuda::overrides(kH100Capability)) : lower::Lowerings();
+  if (target.platform != "cuda") return {};
+  return cuda::joined(cuda::overrides({.capability = 90,
+                                       .multiprocessors = 132,
+                                       .compile = std::bind_front(compile_to_ptx, default_plugin("cuda"), true)}));
 }
 
 Forecast forecast(const Target& target, const Estimate& estimate, int device_batch) {

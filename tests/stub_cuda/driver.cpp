@@ -1,4 +1,4 @@
-// A stand-in for libcuda, and under their names for NVML, cuBLAS and cuDNN. Variables say what it answers:
+// A stand-in for libcuda, and under their names for NVML, NVRTC, cuBLAS and cuDNN. Variables say what it answers:
 //
 // - STUB_CUDA_VERSION: as 13000;
 // - STUB_CUDA_GPUS: a letter for each GPU, which fills its UUID;
@@ -73,11 +73,34 @@ int cuDeviceGetUuid_v2(char* uuid, int device) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   const int capability = std::atoi(setting("STUB_CUDA_CAPABILITY", "90"));
+  if (attribute == 16) return answer(value, 2);  // So few multiprocessors that each block has several turns.
   if (attribute != 75 && attribute != 76) return kInvalidValue;
   return answer(value, attribute == 75 ? capability / 10 : capability % 10);
 }
 
 int nvmlInit_v2() { return 0; }
+
+// A program is its source, and so is its PTX.
+int nvrtcVersion(int* major, int* minor) { return answer(major, 0) + answer(minor, 0); }
+
+int nvrtcCreateProgram(const char** program, const char* source) {
+  *program = source;
+  return 0;
+}
+
+int nvrtcCompileProgram() { return 0; }
+
+int nvrtcGetPTXSize(const char* program, size_t* size) {
+  *size = std::strlen(program) + 1;
+  return 0;
+}
+
+int nvrtcGetPTX(const char* program, char* ptx) {
+  std::memcpy(ptx, program, std::strlen(program) + 1);
+  return 0;
+}
+
+int nvrtcDestroyProgram() { return 0; }
 
 int cublasGetProperty(int part, int* value) {
   return part_of(setting("STUB_CUBLAS", "13.11.0"), part, value);

@@ -6,13 +6,17 @@
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <span>
 #include <sstream>
 #include <string>
+
+void* kernel_handler();
 
 namespace {
 
@@ -24,6 +28,27 @@ std::string setting(const char* name) {
 }
 
 void say(const std::string& line) { std::fprintf(stderr, "stub: %s\n", line.c_str()); }
+
+// By the FFI extension, whose header no wheel carries.
+void register_kernel_handler() {
+  struct Arguments {
+    size_t struct_size = sizeof(Arguments);
+    const char* target = "__gpu$xla.gpu.ptx";
+    size_t target_size = std::strlen(target);
+    void* handler = kernel_handler();
+    const char* platform = "Host";
+    size_t platform_size = std::strlen(platform);
+    uint32_t traits = 0;
+  } arguments;
+  struct Extension {
+    PJRT_Extension_Base base;
+    std::array<void*, 2> others;
+    PJRT_Error* (*register_handler)(Arguments*);
+  };
+  PJRT_Extension_Base* found = cpu->extension_start;
+  while (found->type != PJRT_Extension_Type_FFI) found = found->next;
+  reinterpret_cast<Extension*>(found)->register_handler(&arguments);
+}
 
 PJRT_Error* client_create(PJRT_Client_Create_Args* args) {
   PJRT_NamedValue count{
@@ -100,6 +125,7 @@ PJRT_Error* deserialize(PJRT_Executable_DeserializeAndLoad_Args* args) {
 extern "C" const PJRT_Api* GetPjrtApi() {
   static const PJRT_Api stub = [] {
     cpu = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(dlopen(CPU_PLUGIN, RTLD_NOW), "GetPjrtApi"))();
+    register_kernel_handler();
     PJRT_Api api = *cpu;
     api.extension_start = nullptr;
     api.PJRT_Client_Create = client_create;
