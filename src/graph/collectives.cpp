@@ -1,7 +1,7 @@
 #include "sculler/graph/collectives.h"
 
 #include "base/errors.h"
-#include "graph/graph.h"
+#include "graph/primitives.h"
 #include "graph/region.h"
 #include "sculler/graph/ops.h"
 
@@ -17,33 +17,42 @@ void expect_per_device(Name op) {
   if (!graph::current_trace().per_device) graph::reject(op, {}, "call it inside the body of per_device");
 }
 
-std::vector<Placement> placements_of(const Tensors& tensors, const PerDevice& options) {
-  std::vector<Placement> placements;
+std::vector<graph::Cut> cuts_of(const Tensors& tensors, const PerDevice& options,
+                                const Dict<int>& shard_axes) {
+  std::vector<graph::Cut> cuts;
   for (const auto& [name, tensor] : tensors) {
-    const bool is_split = std::ranges::find(options.split, name) != options.split.end();
-    if (is_split && tensor.rank() == 0) graph::reject("per_device", {tensor}, name + " has no axis to split");
-    placements.push_back(is_split ? Placement::split : Placement::replicated);
+    graph::Cut& cut = cuts.emplace_back();
+    if (shard_axes.contains(name)) cut.axis = shard_axes[name];
+    if (std::ranges::find(options.split, name) == options.split.end()) continue;
+    if (tensor.rank() == 0) graph::reject("per_device", {tensor}, name + " has no axis to split");
+    cut = {Placement::split, 0};
   }
-  return placements;
+  return cuts;
 }
 
 }  // namespace
 
 Tensors per_device(const TensorFn& body, const Tensors& inputs, const PerDevice& options) {
+  return graph::per_device_with_shards(body, inputs, options, {});
+}
+
+Tensors graph::per_device_with_shards(const TensorFn& body, const Tensors& inputs, const PerDevice& options,
+                                      const Dict<int>& shard_axes) {
   if (graph::current_trace().per_device) graph::reject("per_device", {}, "it cannot be nested");
   const int devices = graph::current_trace().devices;
-  graph::Region region{.operands = placements_of(inputs, options)};
+  graph::Region region{.operands = cuts_of(inputs, options, shard_axes)};
 
   const Values operands = graph::values_of(inputs);
   std::vector<Shape> parts = graph::shapes_of(operands);
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (region.operands[i] != Placement::split) continue;
-    if (parts[i].dims[0] % devices != 0) {
+    const std::optional<int> axis = region.operands[i].axis;
+    if (!axis) continue;
+    if (parts[i].dims[*axis] % devices != 0) {
       graph::reject(
           "per_device", {operands[i]},
           fmt::format("{} cannot be cut evenly over {} devices; pad it", inputs.names()[i], devices));
     }
-    parts[i].dims[0] /= devices;
+    parts[i].dims[*axis] /= devices;
   }
 
   Tensors outputs;
@@ -59,10 +68,10 @@ Tensors per_device(const TensorFn& body, const Tensors& inputs, const PerDevice&
     }
   }
 
-  region.results = placements_of(outputs, options);
+  region.results = cuts_of(outputs, options, shard_axes);
   std::vector<Shape> wholes = graph::shapes_of(block->results);
   for (size_t i = 0; i < wholes.size(); ++i) {
-    if (region.results[i] == Placement::split) wholes[i].dims[0] *= devices;
+    if (const std::optional<int> axis = region.results[i].axis) wholes[i].dims[*axis] *= devices;
   }
   return graph::with_names(outputs.names(),
                            graph::emit_node({Kind::per_device}, operands, wholes, region, {block}));
@@ -87,6 +96,18 @@ Tensors graph::sum_over_devices(const Tensors& tensors) {
   if (replica_count() == 1 || tensors.empty()) return tensors;
   const Values values = values_of(tensors);
   return with_names(tensors.names(), emit_node({Kind::all_reduce}, values, shapes_of(values), Reduce::sum));
+}
+
+Tensor graph::all_gather(const Tensor& part, int axis) {
+  expect_per_device("all_gather");
+  return emit({Kind::all_gather}, {part},
+              with_length(part.shape(), axis, part.dim(axis) * current_trace().devices), axis);
+}
+
+Tensor graph::reduce_scatter(const Tensor& x, int axis) {
+  expect_per_device("reduce_scatter");
+  return emit({Kind::reduce_scatter}, {x},
+              with_length(x.shape(), axis, x.dim(axis) / current_trace().devices), axis);
 }
 
 Tensor replica_id() {

@@ -31,6 +31,10 @@ Values graph::matching(Name op, const Tensors& expected, const Tensors& actual, 
   return values;
 }
 
+Values graph::together(const Values& values) {
+  return emit_node({Kind::optimization_barrier}, values, shapes_of(values));
+}
+
 Tensors graph::numbered_floats(const Values& values) {
   Tensors floats;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -67,7 +71,7 @@ Values cond_rule(const Backward& d) {
 Values recompute_rule(const Backward& d) {
   Values tied = d.in;
   tied.push_back(d.cotangent());
-  tied = graph::emit_node({Kind::optimization_barrier}, tied, graph::shapes_of(tied));
+  tied = graph::together(tied);
   Values cotangents = d.cotangents;
   cotangents[0] = tied.back();
   tied.pop_back();

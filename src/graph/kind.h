@@ -30,7 +30,7 @@ namespace sculler::graph {
   EACH(layer_norm) EACH(layer_norm_grad)                                                                     \
   /* Control and devices. */                                                                                 \
   EACH(loop) EACH(cond) EACH(scan) EACH(recompute) EACH(optimization_barrier)                                \
-  EACH(per_device) EACH(all_reduce) EACH(partition_id)                                                       \
+  EACH(per_device) EACH(all_reduce) EACH(all_gather) EACH(reduce_scatter) EACH(partition_id)                 \
   /* What lowering makes. */                                                                                 \
   EACH(instruction) EACH(custom_call)
 // clang-format on
@@ -43,6 +43,8 @@ enum class Kind {
 
 #define SCULLER_QUOTED(name) Name(#name),
 inline constexpr std::array kKindNames{SCULLER_KINDS(SCULLER_QUOTED)};
+
+constexpr bool is_elementwise(Kind kind) { return kind >= Kind::add && kind <= Kind::identity; }
 
 /// For messages, and for the targets of kernels.
 constexpr Name name_of(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }

@@ -9,6 +9,8 @@ Values look_up(const TensorMap<Tensor>& substitutes, const Values& values) {
   return found;
 }
 
+}  // namespace
+
 Values copy_node(const Node& node, const TensorMap<Tensor>& substitutes, const Rewrite& rewrite) {
   Blocks blocks;
   for (const auto& block : node.blocks) {
@@ -20,8 +22,6 @@ Values copy_node(const Node& node, const TensorMap<Tensor>& substitutes, const R
   }
   return emit_node(node.op, look_up(substitutes, node.operands()), node.shapes, node.attribute, blocks);
 }
-
-}  // namespace
 
 Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& rewrite) {
   for (const auto& node : block.nodes) {

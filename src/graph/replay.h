@@ -11,6 +11,9 @@ using Rewrite = std::function<std::optional<Values>(const Node& node, const Valu
 /// block's parameters and captures.
 Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& rewrite = {});
 
+/// Likewise for one node, with substitutes for its inputs.
+Values copy_node(const Node& node, const TensorMap<Tensor>& substitutes, const Rewrite& rewrite = {});
+
 /// The map from each of `old_values` to the new one in the same place.
 TensorMap<Tensor> substituting(const Values& old_values, const Values& new_values);
 

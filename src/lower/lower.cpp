@@ -17,7 +17,8 @@ using graph::Values;
 // What per_device returned in parts stays in parts, and so does an input that is passed through.
 Placement placement_of(const Tensor& result, const Block& function, const std::vector<Port>& inputs) {
   const Node& node = Node::of(result);
-  if (node.kind() == Kind::per_device) return node.get<graph::Region>().results[Node::index_of(result)];
+  if (node.kind() == Kind::per_device)
+    return node.get<graph::Region>().results[Node::index_of(result)].placement;
   const bool is_input = !inputs.empty() && &node == &Node::of(function.parameters[0]);
   return is_input ? inputs[Node::index_of(result)].placement : Placement::replicated;
 }
@@ -27,7 +28,7 @@ void expect_rows_stay_on_devices(const Block& function, const std::vector<Port>&
   for (const auto& node : function.nodes) {
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const bool is_cut = node->kind() == Kind::per_device && i < node->operand_count &&
-                          node->get<graph::Region>().operands[i] == Placement::split;
+                          node->get<graph::Region>().operands[i].placement == Placement::split;
       if (is_cut != (placement_of(node->inputs[i], function, inputs) == Placement::split)) {
         refuse(
             "{}: on the CPUs of several hosts, per_device splits just the values that are split, and nothing "

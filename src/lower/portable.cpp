@@ -211,6 +211,8 @@ constexpr auto kPortable = std::to_array<Row>({
     {Kind::optimization_barrier, "optimization_barrier"},
     {Kind::per_device, ByBlock::printed},
     {Kind::all_reduce, lower_all_reduce},
+    {Kind::all_gather, lower_all_gather},
+    {Kind::reduce_scatter, lower_reduce_scatter},
     {Kind::partition_id, "partition_id"},
     {Kind::instruction, [](const Node& node) { return node.get<Instruction>(); }},
     {Kind::custom_call, as_custom_call},

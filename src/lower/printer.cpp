@@ -29,10 +29,11 @@ std::string sharding(const Port& port) {
   return fmt::format("<@mesh, [{}]>", comma_separated(axes));
 }
 
-std::string shardings(const Values& values, std::vector<Placement> placements) {
-  placements.resize(values.size(), Placement::replicated);
+std::string shardings(const Values& values, std::vector<graph::Cut> cuts) {
+  cuts.resize(values.size());
   Words each;
-  for (size_t i = 0; i < values.size(); ++i) each.push_back(sharding({values[i].shape(), placements[i]}));
+  for (size_t i = 0; i < values.size(); ++i)
+    each.push_back(sharding({values[i].shape(), cuts[i].placement, cuts[i].axis}));
   return comma_separated(each);
 }
 

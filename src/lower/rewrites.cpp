@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "graph/join.h"
 #include "graph/primitives.h"
 #include "graph/window.h"
 #include "lower/instruction.h"
@@ -82,6 +83,14 @@ Indexing indexing_of(const Tensor& indices, int indexed) {
   }
   found.indices = reshape(indices, kept);
   return found;
+}
+
+std::string among_all_devices() {
+  const int devices = graph::current_trace().devices;
+  return fmt::format(
+      "replica_groups = dense<[{}]> : tensor<1x{}xi64>, "
+      "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, use_global_device_ids",
+      graph::axes_except(devices), devices);
 }
 
 }  // namespace
@@ -168,9 +177,23 @@ Values lower_channel_grad(const Node& /*node*/, const Values& in) {
   return {cast(at_least_f32(in[2]) * in[3] + (at_least_f32(in[0]) - in[1]) * in[4] + in[5], in[0].dtype())};
 }
 
+// One reduction for each shape, and one for all the small tensors.
 Values lower_squared_norm(const Node& node, const Values& in) {
+  Values small;
+  std::map<Dims, Tensor> squares;
+  for (const Tensor& x : in) {
+    if (graph::is_small(x.shape())) {
+      small.push_back(x);
+    } else if (const auto [alike, is_first] = squares.emplace(x.dims(), x * x); !is_first) {
+      alike->second = alike->second + x * x;
+    }
+  }
   Tensor total = full({}, 0, node.shapes[0].dtype);
-  for (const Tensor& x : in) total = total + sum(x * x);
+  if (!small.empty()) {
+    const Tensor joined = graph::join(small);
+    total = sum(joined * joined);
+  }
+  for (const auto& [dims, alike] : squares) total = total + sum(alike);
   return {total};
 }
 
@@ -205,11 +228,7 @@ Values lower_scatter(const Node& node, const Values& in) {
 
 // One for each tensor. XLA combines them again as suits the hardware.
 Values lower_all_reduce(const Node& node, const Values& in) {
-  const int devices = graph::current_trace().devices;
-  const std::string attributes = fmt::format(
-      "replica_groups = dense<[{}]> : tensor<1x{}xi64>, "
-      "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, use_global_device_ids",
-      graph::axes_except(devices), devices);
+  const std::string attributes = among_all_devices();
   const Name combine = node.get<Reduce>() == Reduce::max ? "maximum" : "add";
   Values each;
   for (const Tensor& x : in) {
@@ -217,6 +236,19 @@ Values lower_all_reduce(const Node& node, const Values& in) {
                                     {x.shape()})[0]);
   }
   return each;
+}
+
+Values lower_all_gather(const Node& node, const Values& in) {
+  const std::string attributes =
+      fmt::format("all_gather_dim = {} : i64, {}", node.get<int>(), among_all_devices());
+  return emit_instruction({"all_gather", attributes}, in, node.shapes);
+}
+
+Values lower_reduce_scatter(const Node& node, const Values& in) {
+  const std::string attributes =
+      fmt::format("scatter_dimension = {} : i64, {}", node.get<int>(), among_all_devices());
+  return emit_instruction({"reduce_scatter", attributes, {scalar_region("add", in[0].dtype())}}, in,
+                          node.shapes);
 }
 
 }  // namespace sculler::lower

@@ -10,6 +10,7 @@ using Rewriting = graph::Values(const graph::Node& node, const graph::Values& in
 
 Rewriting lower_convolution, lower_input_grad, lower_weight_grad, lower_max_pool, lower_max_pool_grad;
 Rewriting lower_moments, lower_affine, lower_sums, lower_channel_grad;
-Rewriting lower_squared_norm, lower_gather, lower_scatter, lower_all_reduce;
+Rewriting lower_squared_norm, lower_gather, lower_scatter, lower_all_reduce, lower_all_gather,
+    lower_reduce_scatter;
 
 }  // namespace sculler::lower

@@ -156,6 +156,7 @@ Recipe Setup::recipe(DType compute, int64_t updates_per_epoch) const {
                 .broadcast_batch_norm = dist_bn != "reduce",
                 .grad_checkpointing = options_.grad_checkpointing,
                 .shard_optimizer = options_.shard_optimizer,
+                .shard_weights = options_.shard_weights,
                 .seed = static_cast<uint64_t>(options_.seed),
                 .card = card_};
   set_schedules(recipe, options_, peak_lr(options_, plan_.layout.samples()), updates_per_epoch, ranking());

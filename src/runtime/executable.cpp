@@ -130,6 +130,19 @@ void Executable::await_last_launch() const {
   for (auto& event : std::exchange(owner_->last_launch, {})) owner_->plugin.await(event.release());
 }
 
+void Executable::retire_donated(const Buffers& inputs) {
+  constexpr size_t kLaunchesAhead = 2;
+  if (spent_.size() == kLaunchesAhead) spent_.pop_front();
+  spent_.emplace_back();
+  size_t index = 0;
+  for (const auto& [name, buffer] : inputs) {
+    if (!module_.donated[index++]) continue;
+    Buffer::Impl& donor = buffer.impl();
+    std::ranges::move(donor.parts, std::back_inserter(spent_.back()));
+    donor.donated = true;
+  }
+}
+
 Buffers Executable::run(const Buffers& inputs) {
   check_inputs(inputs);
   const size_t devices = places_.size();
@@ -167,10 +180,7 @@ Buffers Executable::run(const Buffers& inputs) {
     owner_->last_launch.push_back(
         owner_->plugin.own(end, owner_->plugin->PJRT_Event_Destroy, &PJRT_Event_Destroy_Args::event));
   }
-  size_t index = 0;
-  for (const auto& [name, buffer] : inputs) {
-    if (module_.donated[index++]) buffer.impl().donated = true;
-  }
+  retire_donated(inputs);
 
   Buffers outputs;
   for (const auto& [name, port] : module_.outputs) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "runtime/client.h"
 
 namespace sculler {
@@ -17,12 +19,17 @@ class Executable {
   void adopt(PJRT_LoadedExecutable* loaded);
   void check_inputs(const Buffers& inputs) const;
   void await_last_launch() const;
+  void retire_donated(const Buffers& inputs);
 
   std::shared_ptr<Devices::Impl> owner_;
   lower::Module module_;
   pjrt::Owned<PJRT_LoadedExecutable> loaded_;
   std::vector<size_t> places_;  ///< Of the devices, in the order in which the plugin takes their arguments.
   uint32_t launch_id_ = 0;
+
+  /// The handles that the last launches were given, which hold no memory. The CPU plugin frees one only once
+  /// its launch has begun to run, and waits for that.
+  std::deque<std::vector<pjrt::Owned<PJRT_Buffer>>> spent_;
 };
 
 }  // namespace sculler

@@ -7,76 +7,60 @@
 #include "base/profile.h"
 #include "checkpoint/weights.h"
 #include "runtime/queries.h"
-#include "step/ema.h"
 #include "step/mixing.h"
-#include "step/update.h"
 
 namespace sculler {
 namespace {
 
-Recipe checked(Recipe recipe) {
+Recipe checked(Recipe recipe, const Devices& devices) {
+  if (recipe.shard_weights && devices.platform() == "cpu" && devices.processes() > 1)
+    refuse(
+        "`shard_weights` does not work across the CPUs of several hosts; use `shard_optimizer`, or one host");
   if (recipe.compute != DType::f32 && size_of(recipe.compute) != 2)
     refuse("Recipe::compute is {}; it takes f32, bf16 or f16", to_string(recipe.compute));
   check(recipe.mixing);
   return recipe;
 }
 
+// Takes the weights out of the recipe.
+Arrays first_state(const Devices& devices, const ModelOutline& model, Recipe& recipe) {
+  const Arrays given = std::exchange(recipe.weights, {});
+  const Arrays weights = given.empty() ? initialize(model.variables, recipe.seed)
+                                       : at_place("Recipe::weights do not fit the model",
+                                                  [&] { return match_weights(model.variables, given); });
+  if (devices.processes() > 1) hosts_of(devices).expect_same("their first weights", digest_of(weights));
+  Arrays state;
+  state.merge(weights, kModel);
+  if (recipe.ema) state.merge(weights, kEma);
+  return state;
+}
+
+StateLayout evaluated_state(const ModelOutline& model, Name prefix, const StepOutline& step) {
+  Dict<Variable> state;
+  state.merge(model.variables, prefix);
+  state.merge(step.state, kStepState);
+  return StateLayout(state);
+}
+
 }  // namespace
 
 Engine::Engine(Devices devices, Recipe recipe)
     : devices_(std::move(devices)),
-      recipe_(checked(std::move(recipe))),
+      recipe_(checked(std::move(recipe), devices_)),
       model_(outline_of(recipe_.model)),
       frozen_on_host_(frozen_weights(recipe_)),
       frozen_(devices_.replicate(frozen_on_host_)),
-      assembler_(jit(devices_, std::identity(), {.max_compiles = std::numeric_limits<int>::max()})) {
-  const Arrays given = std::exchange(recipe_.weights, {});
-  const Arrays weights = given.empty() ? initialize(model_.variables, recipe_.seed)
-                                       : at_place("Recipe::weights do not fit the model",
-                                                  [&] { return match_weights(model_.variables, given); });
-  if (devices_.processes() > 1) hosts_of(devices_).expect_same("their first weights", digest_of(weights));
-  first_state_.merge(weights, kModel);
-  if (recipe_.ema) first_state_.merge(weights, kEma);
+      store_(devices_, sharded_prefixes(recipe_), recipe_.seed, first_state(devices_, model_, recipe_)) {}
+
+Buffers Engine::send(const StepInputs& from_host) const {
+  Buffers sent = devices_.shard(from_host.split);
+  sent.merge(devices_.replicate(packed(packing_of_inputs(from_host), from_host.replicated)));
+  return sent;
 }
 
-void Engine::upload(const Arrays& changes) {
-  Arrays state = std::exchange(first_state_, {});
-  state.merge(changes);
-  for (const auto& entry : state) {
-    state_.merge(recipe_.shard_optimizer && is_shardable(entry.first) ? store_in_shards(devices_, {entry})
-                                                                      : devices_.replicate({entry}));
-  }
-}
-
-// One at a time, since the whole may not fit on a device.
-Arrays Engine::download(Name prefix, bool is_wanted) {
-  upload({});
-  Arrays state;
-  for (const auto& [name, buffer] : state_) {
-    if (!name.starts_with(prefix)) continue;
-    const Buffer whole = is_in_shards(buffer) ? assembler_({{"whole", buffer}})["whole"] : buffer;
-    if (is_wanted) state.set(name, whole.to_host());
-  }
-  return state;
-}
-
-void Engine::forget(Name prefix) {
-  first_state_ = first_state_.without(prefix);
-  state_ = state_.without(prefix);
-}
-
-void Engine::supply_missing(const Dict<Variable>& variables) {
-  Dict<Variable> missing;
-  for (const auto& [name, variable] : variables) {
-    if (!state_.contains(name) && !first_state_.contains(name)) missing.set(name, variable);
-  }
-  upload(missing.empty() ? Arrays() : initialize(missing, recipe_.seed));
-}
-
-Buffers Engine::call(const Program& program, Buffers inputs, const StepInputs& from_host, Name what) {
+Buffers Engine::call(const Program& program, Buffers inputs, const Buffers& sent, Name what) {
+  inputs.merge(sent);
   inputs.merge(frozen_);
-  inputs.merge(devices_.shard(from_host.split));
-  inputs.merge(devices_.replicate(from_host.replicated));
   // A compile can take minutes, which would look like a hang.
   const int before = program.compiles();
   if (before == 0) logging::show_status(fmt::format("Compiling the {} step", what));
@@ -89,48 +73,48 @@ Buffers Engine::call(const Program& program, Buffers inputs, const StepInputs& f
   return outputs;
 }
 
-Buffers Engine::train(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                      int frozen_groups, const std::optional<Requests>& requests) {
-  const profile::Span span("launching, with uploads");
+Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
+                              int frozen_groups, const std::optional<Requests>& requests) {
+  const profile::Span span("uploading");
   const StepInputs from_host =
       training_inputs(recipe_, batch, layout, occasion, devices_.local_places(), requests);
-  const std::string kind =
-      fmt::format("{} {} {} {} {}", layout.device_batch, layout.micro_batches, layout.global_batch,
-                  frozen_groups, fmt::join(occasion.scheduled.names(), " "));
+  const TrainingKind kind{layout.device_batch, layout.micro_batches, layout.global_batch, frozen_groups,
+                          occasion.scheduled.names()};
   if (!trainings_.contains(kind)) {
     const TrainingStep step = build_training_step(recipe_, from_host, frozen_on_host_, layout, frozen_groups);
-    trainings_.emplace(kind,
-                       Training{jit(devices_, step.function, {.donate = state_prefixes()}), step.state});
+    trainings_.emplace(
+        kind, Training{jit(devices_, step.function, {.donate = state_prefixes()}), StateLayout(step.state)});
   }
-  const Training& training = trainings_.at(kind);
-  supply_missing(training.state);
-  Buffers inputs;
-  for (const auto& [name, variable] : training.state) inputs.set(name, state_[name]);
-
-  Buffers results;
-  for (const auto& [name, output] : call(training.program, std::move(inputs), from_host, "training")) {
-    (training.state.contains(name) ? state_ : results).set(name, output);
-  }
-  return results;
+  return [this, &training = trainings_.at(kind), sent = send(from_host)] {
+    const profile::Span launching("launching");
+    return store_.keep(call(training.program, store_.buffers(training.state), sent, "training"));
+  };
 }
 
-Buffers Engine::evaluate(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
-                         const std::optional<Requests>& requests) {
+Launch Engine::stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
+                                const std::optional<Requests>& requests) {
   const int devices = static_cast<int>(devices_.local_places().size());
   const StepInputs from_host = evaluation_inputs(batch, number, devices, requests);
   if (!evaluator.program) {
     const Dict<Shape> shapes =
         shapes_on_device(from_host, frozen_on_host_, batch.arrays["mask"].size() / devices);
-    evaluator.state.merge(outline_of(evaluator.step, /*training=*/false, recipe_, model_, shapes).state,
-                          kStepState);
-    evaluator.program = jit(devices_, evaluation_program(evaluator.step, recipe_), {.max_compiles = 64});
+    const StepOutline step = outline_of(evaluator.step, /*training=*/false, recipe_, model_, shapes);
+    evaluator.trained = evaluated_state(model_, kModel, step);
+    evaluator.averaged = evaluated_state(model_, kEma, step);
+    Packing packing = evaluator.trained.packing;
+    packing.merge(packing_of_inputs(from_host));
+    const TensorFn evaluate = evaluation_program(evaluator.step, recipe_, model_);
+    evaluator.program =
+        jit(devices_, [=](const Tensors& given) { return evaluate(unpacked(packing, given)); },
+            {.max_compiles = 64});
   }
-  supply_missing(evaluator.state);
-  Buffers inputs;
-  inputs.merge(which == Weights::averaged ? state_.under(kEma).without(kEmaUpdates) : state_.under(kModel),
-               kModel);
-  for (const auto& [name, variable] : evaluator.state) inputs.set(name, state_[name]);
-  return call(*evaluator.program, std::move(inputs), from_host, "validation");
+  return [this, &evaluator, is_averaged = which == Weights::averaged, sent = send(from_host)] {
+    const Buffers state = store_.buffers(is_averaged ? evaluator.averaged : evaluator.trained);
+    Buffers inputs;
+    inputs.merge(state.under(is_averaged ? kEma : kModel), kModel);
+    inputs.merge(state.under(kStepState), kStepState);
+    return call(*evaluator.program, std::move(inputs), sent, "validation");
+  };
 }
 
 }  // namespace sculler

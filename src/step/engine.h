@@ -4,6 +4,7 @@
 
 #include "sculler/runtime/program.h"
 #include "step/inputs.h"
+#include "step/store.h"
 
 namespace sculler {
 
@@ -13,8 +14,13 @@ enum class Weights { trained, averaged };
 struct Evaluator {
   StepFn step;
   std::optional<Program> program{};
-  Dict<Variable> state{};  ///< What it reads from the steps' own.
+  StateLayout trained{};  ///< What it reads: the model, and from the steps' own state.
+  StateLayout averaged{};
 };
+
+/// Starts a step whose inputs are on their way to the devices, and returns its results without the state. It
+/// is called once.
+using Launch = std::function<Buffers()>;
 
 /// A recipe's state on the devices, and the programs that change and read it.
 class Engine {
@@ -26,40 +32,36 @@ class Engine {
   const ModelOutline& model() const { return model_; }
   int compiles() const { return compiles_; }
 
-  // These start a step, and return its results without the state.
-  Buffers train(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                int frozen_groups, const std::optional<Requests>& requests);
-  Buffers evaluate(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
-                   const std::optional<Requests>& requests);
+  // These upload a step's inputs. It takes the state as that is at its launch.
+  Launch stage_training(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
+                        int frozen_groups, const std::optional<Requests>& requests);
+  Launch stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
+                          const std::optional<Requests>& requests);
 
-  /// The state whose names begin with `prefix`, with those names. Every host must call it. Unless it
-  /// `is_wanted` here, this one only helps to put shards together, and gets nothing.
-  Arrays download(Name prefix = "", bool is_wanted = true);
-
-  /// Replaces the entries of these names.
-  void upload(const Arrays& changes);
-
-  /// Drops the entries that begin with `prefix`. They start afresh when they are next needed.
-  void forget(Name prefix);
+  // See Store.
+  Arrays download(Name prefix = "", bool is_wanted = true) { return store_.download(prefix, is_wanted); }
+  void upload(const Arrays& changes) { store_.upload(changes); }
+  void forget(Name prefix) { store_.forget(prefix); }
 
  private:
-  void supply_missing(const Dict<Variable>& variables);
-  Buffers call(const Program& program, Buffers inputs, const StepInputs& from_host, Name what);
-
   struct Training {
     Program program;
-    Dict<Variable> state;
+    StateLayout state;
   };
+
+  /// All that a training program depends on: the batch's layout, the frozen groups, and the schedules' names.
+  using TrainingKind = std::tuple<int, int, int, int, std::vector<std::string>>;
+
+  Buffers send(const StepInputs& from_host) const;
+  Buffers call(const Program& program, Buffers inputs, const Buffers& sent, Name what);
 
   Devices devices_;
   Recipe recipe_;
   ModelOutline model_;
   Arrays frozen_on_host_;
   Buffers frozen_;
-  Arrays first_state_;  ///< On the host until it is needed, since a checkpoint may replace it.
-  Buffers state_;
-  std::map<std::string, Training> trainings_;  ///< By everything that the program depends on.
-  Program assembler_;
+  Store store_;
+  std::map<TrainingKind, Training> trainings_;
   int compiles_ = 0;
 };
 

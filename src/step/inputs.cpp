@@ -35,7 +35,8 @@ StepInputs training_inputs(const Recipe& recipe, const HostBatch& batch, const B
   StepInputs inputs = common_inputs(batch, random, std::ssize(places), requests);
   for (const auto& [name, value] : occasion.scheduled)
     inputs.replicated.set(std::string(kScheduled) + name, Array::scalar<float>(value));
-  if (layout.micro_batches > 1) inputs.replicated.set("micro_batches", Array::scalar(batch.micro_batches));
+  if (layout.micro_batches > 1)
+    inputs.replicated.set("micro_batches", Array::scalar<float>(batch.micro_batches));
   inputs.split.merge(
       draw_batch_augmentation(recipe.mixing, batch.arrays, layout, progress.epoch, random, places), kDrawn);
   return inputs;
@@ -71,16 +72,25 @@ Dict<Shape> shapes_on_device(const StepInputs& inputs, const Arrays& frozen, int
   return shapes;
 }
 
+Packing packing_of_inputs(const StepInputs& inputs) {
+  Dict<Shape> shapes;
+  for (const auto& [name, array] : inputs.replicated) shapes.set(name, array.shape());
+  return packing_of(shapes, [](Name /*name*/) { return "scalars"; });
+}
+
 TrainingStep build_training_step(const Recipe& recipe, const StepInputs& inputs, const Arrays& frozen,
                                  const BatchLayout& layout, int frozen_groups) {
   const ModelOutline model = outline_of(recipe.model);
   const StepOutline step = outline_of(recipe.step, /*training=*/true, recipe, model,
                                       shapes_on_device(inputs, frozen, layout.device_batch));
-  TrainingStep built{training_program(recipe, model, step, layout, frozen_groups), {}};
-  built.state.merge(model.variables, kModel);
-  built.state.merge(training_variables(recipe, model.variables));
-  built.state.merge(step.state, kStepState);
-  return built;
+  Dict<Variable> state;
+  state.merge(model.variables, kModel);
+  state.merge(training_variables(recipe, model.variables));
+  state.merge(step.state, kStepState);
+  Packing packing = packing_of_state(state);
+  packing.merge(packing_of_inputs(inputs));
+  const TensorFn update = training_program(recipe, model, step, layout, frozen_groups);
+  return {[=](const Tensors& given) { return packed(packing, update(unpacked(packing, given))); }, state};
 }
 
 HostBatch synthetic_batch(const LoaderOptions& options, int64_t classes, const Arrays& sample) {
@@ -128,11 +138,12 @@ lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, c
                       has_several_hosts ? std::optional(Requests()) : std::nullopt);
   const Arrays frozen = frozen_weights(recipe);
   const TrainingStep step = build_training_step(recipe, inputs, frozen, layout, /*frozen_groups=*/0);
+  const StateLayout state(step.state);
   lower::Signature signature;
-  for (const auto& [name, variable] : step.state) {
-    lower::Port port{variable.shape};
-    if (recipe.shard_optimizer && is_shardable(name))
-      port.shard_axis = lower::shard_axis_for(port.shape.dims, layout.devices);
+  for (const auto& [name, shape] : state.buffers) {
+    lower::Port port{shape};
+    if (starts_with_any(name, sharded_prefixes(recipe)) && !state.packing.contains(name))
+      port.shard_axis = lower::shard_axis_for(shape.dims, layout.devices);
     signature.set(name, port);
   }
   for (const auto& [name, array] : inputs.split) {
@@ -140,8 +151,8 @@ lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, c
     whole.dims[0] *= layout.devices;
     signature.set(name, {whole, Placement::split});
   }
-  for (const Arrays* whole : {&inputs.replicated, &frozen}) {
-    for (const auto& [name, array] : *whole) signature.set(name, {array.shape()});
+  for (const Arrays& whole : {packed(packing_of_inputs(inputs), inputs.replicated), frozen}) {
+    for (const auto& [name, array] : whole) signature.set(name, {array.shape()});
   }
   return lower::lower(step.function, signature, {.devices = layout.devices, .donate = state_prefixes()});
 }

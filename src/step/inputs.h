@@ -34,7 +34,10 @@ Arrays frozen_weights(const Recipe& recipe);
 /// The shapes that outline_of takes, for a device with `rows` at once.
 Dict<Shape> shapes_on_device(const StepInputs& inputs, const Arrays& frozen, int64_t rows);
 
-/// A training step, and the variables that it takes and returns.
+/// How the host's scalars travel.
+Packing packing_of_inputs(const StepInputs& inputs);
+
+/// A training step, and the variables that it takes and returns. Those and the host's scalars are packed.
 struct TrainingStep {
   TensorFn function;
   Dict<Variable> state;

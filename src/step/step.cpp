@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "graph/graph.h"
+#include "graph/overlap.h"
 #include "graph/region.h"
 #include "nn/losses.h"
 #include "sculler/graph/collectives.h"
@@ -237,6 +238,23 @@ Tensors split_inputs(const Tensors& inputs) {
   return split;
 }
 
+Tensors on_each_device(const TensorFn& body, const Tensors& inputs, const PerDevice& options,
+                       const Dict<int>& axes) {
+  Dict<int> shard_axes;
+  shard_axes.merge(axes, kModel);
+  Tensors operands = split_inputs(inputs);
+  for (const auto& [name, axis] : shard_axes) operands.set(name, inputs[name]);
+  shard_axes.merge(axes, kGradient);
+  return graph::per_device_with_shards(body, operands, options, shard_axes);
+}
+
+Tensors whole_weights(const Tensors& inputs, const Tensors& own_inputs, const Dict<int>& axes) {
+  Tensors weights = inputs.under(kModel);
+  for (const auto& [name, part] : own_inputs.under(kModel))
+    weights.set(name, graph::all_gather(part, axes[name]));
+  return weights;
+}
+
 Tensors combine_devices(const Tensors& found, const Tensors& own_inputs) {
   Tensors combined = graph::sum_over_devices(found);
   if (own_inputs.contains("requests"))
@@ -244,16 +262,18 @@ Tensors combine_devices(const Tensors& found, const Tensors& own_inputs) {
   return combined;
 }
 
-TensorFn evaluation_program(const StepFn& step, const Recipe& recipe) {
+TensorFn evaluation_program(const StepFn& step, const Recipe& recipe, const ModelOutline& model) {
   return [=](const Tensors& inputs) {
-    const Tensors rows = split_inputs(inputs);
-    PerDevice region{.split = rows.names()};
+    const Dict<int> axes = weight_axes(recipe, model.variables);
+    PerDevice region{.split = split_inputs(inputs).names()};
     const auto evaluate = [&](const Tensors& own) {
-      const Pass pass{.compute = recipe.compute, .key = Key(inputs["key"]).fold(replica_id())};
+      const Pass pass{.compute = recipe.compute,
+                      .key = Key(inputs["key"]).fold(replica_id()),
+                      .grad_checkpointing = !axes.empty()};
       Step::Impl evaluation{.recipe = recipe,
                             .own = Scope(inputs.under(kStepState), pass),
                             .pass = pass,
-                            .weights = inputs.under(kModel),
+                            .weights = whole_weights(inputs, own, axes),
                             .frozen = inputs.under(kFrozen),
                             .samples = inputs["samples"]};
       evaluation.run(step, own);
@@ -264,8 +284,11 @@ TensorFn evaluation_program(const StepFn& step, const Recipe& recipe) {
         region.split.push_back(std::string(kEmitted) + name);
       return outputs;
     };
+    const auto overlapped = [&](const Tensors& own) {
+      return axes.empty() ? evaluate(own) : graph::with_overlapped_collectives([&] { return evaluate(own); });
+    };
     // per_device reads which outputs are split once the body has been traced.
-    return per_device(evaluate, rows, region);
+    return on_each_device(overlapped, inputs, region, axes);
   };
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sculler/graph/collectives.h"
 #include "sculler/train/recipe.h"
 #include "step/state.h"
 
@@ -13,6 +14,9 @@ inline constexpr Name kFrozen = "frozen.";     ///< A frozen model's name, a dot
 
 // Its outputs are the state, what has kSum or kCount, and what has this.
 inline constexpr Name kEmitted = "emitted.";
+
+// The gradients have this, until the optimizer takes them.
+inline constexpr Name kGradient = "gradient.";
 
 /// What a step is run on, and what it has done so far.
 struct Step::Impl {
@@ -50,11 +54,19 @@ StepOutline outline_of(const StepFn& step, bool training, const Recipe& recipe, 
 /// The inputs that are split over the devices.
 Tensors split_inputs(const Tensors& inputs);
 
+/// Runs `body` on every device, with its part of those and of the weights that have `axes`. Its outputs are
+/// whole, unless `options` split them or they are those weights' gradients.
+Tensors on_each_device(const TensorFn& body, const Tensors& inputs, const PerDevice& options,
+                       const Dict<int>& axes);
+
+/// Within that, all the model's weights, whole.
+Tensors whole_weights(const Tensors& inputs, const Tensors& own_inputs, const Dict<int>& axes);
+
 /// Sums what the devices have found, and takes the largest of each of their "requests", if the program has
 /// those.
 Tensors combine_devices(const Tensors& found, const Tensors& own_inputs);
 
 /// A step that changes nothing. It returns its totals, the count "samples", and what it emitted.
-TensorFn evaluation_program(const StepFn& step, const Recipe& recipe);
+TensorFn evaluation_program(const StepFn& step, const Recipe& recipe, const ModelOutline& model);
 
 }  // namespace sculler

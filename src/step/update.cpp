@@ -1,6 +1,8 @@
 #include "step/update.h"
 
 #include "base/errors.h"
+#include "graph/join.h"
+#include "graph/overlap.h"
 #include "graph/primitives.h"
 #include "nn/groups.h"
 #include "sculler/graph/collectives.h"
@@ -12,12 +14,7 @@
 namespace sculler {
 namespace {
 
-constexpr Name kGradient = "gradient.";
-
-bool is_state(Name name) {
-  return std::ranges::any_of(state_prefixes(),
-                             [&](const std::string& prefix) { return name.starts_with(prefix); });
-}
+bool is_state(Name name) { return starts_with_any(name, state_prefixes()); }
 
 // A norm is a layer whose weight is a vector.
 bool belongs_to_norm(const std::string& name, const Dict<Variable>& variables) {
@@ -41,15 +38,20 @@ struct Update {
   StepOutline step;
   BatchLayout layout;
   int frozen_groups;
-  Groups groups = parameter_groups_of(recipe.model.info());
+  const Tensors& inputs;
 
-  Tensors operator()(const Tensors& inputs) const {
-    const Tensors rows = split_inputs(inputs);
-    const Tensors found =
-        per_device([&](const Tensors& own) { return over_devices(over_micro_batches(inputs, own), own); },
-                   rows, {.split = rows.names()});
-    const Tensor applied = all_finite(found);
-    const Tensors next = optimized(inputs, found);
+  Groups groups = parameter_groups_of(recipe.model.info());
+  Dict<int> axes = weight_axes(recipe, model.variables);
+  Packing packing = packing_of_found();
+  graph::Summed summed_early = gradients_to_sum_early();
+
+  Tensors traced() const {
+    const Tensors summed =
+        on_each_device([&](const Tensors& own) { return over_devices(over_micro_batches(own), own); }, inputs,
+                       {.split = split_inputs(inputs).names()}, axes);
+    const Tensor applied = all_finite(summed);
+    const Tensors found = unpacked(packing, summed);
+    const Tensors next = optimized(found);
 
     Tensors outputs{{"applied", cast(applied, DType::i32)}};
     for (const auto& [name, value] : found) {
@@ -67,14 +69,39 @@ struct Update {
   }
 
   // As in fastai, the norms of frozen groups go on training.
-  Tensors trained_params(const Tensors& inputs) const {
+  Tensors trained_params(const Tensors& weights) const {
     Tensors params;
     for (const auto& [name, variable] : model.variables) {
       const bool is_frozen =
           group_of(name, groups) < frozen_groups && !belongs_to_norm(name, model.variables);
-      if (variable.trained && !is_frozen) params.set(name, inputs[std::string(kModel) + name]);
+      if (variable.trained && !is_frozen) params.set(name, weights[name]);
     }
     return params;
+  }
+
+  // Of what a step finds: the gradients, and the model's carried state.
+  Packing packing_of_found() const {
+    Dict<Variable> found;
+    for (const auto& [name, param] : trained_params(inputs.under(kModel)))
+      found.set(std::string(kGradient) + name, {param.shape()});
+    for (const auto& [name, variable] : model.variables) {
+      if (!variable.trained) found.set(std::string(kModel) + name, variable);
+    }
+    return packing_of_state(found);
+  }
+
+  // Those that are summed over the devices while the backward pass runs. With accumulation that sends them
+  // once for each micro-batch, which only shards are worth. CPU hosts send everything as one message.
+  graph::Summed gradients_to_sum_early() const {
+    const graph::Trace& trace = graph::current_trace();
+    graph::Summed early;
+    if (trace.devices == 1 || trace.processes > 1 || (layout.micro_batches > 1 && axes.empty())) return early;
+    for (const auto& [name, param] : trained_params(inputs.under(kModel))) {
+      if (!graph::is_small(param.shape()))
+        early.set(std::string(kGradient) + name,
+                  axes.contains(name) ? std::optional(axes[name]) : std::nullopt);
+    }
+    return early;
   }
 
   // The state that a step changes by itself: batch norm's statistics, and its own.
@@ -88,22 +115,23 @@ struct Update {
   }
 
   // One micro-batch's totals and gradients, and the carried state after it.
-  Tensors run_step(const Tensors& inputs, const Tensors& carried, const Tensors& rows, const Key& key) const {
+  Tensors run_step(const Tensors& weights, const Tensors& carried, const Tensors& rows,
+                   const Key& key) const {
     const Pass pass{.training = true,
                     .compute = recipe.compute,
                     .key = key,
                     .scalars = inputs.under(kScheduled),
                     .sync_batch_norm = recipe.sync_batch_norm || layout.needs_sync_batch_norm(),
                     .mask = layout.samples() < layout.rows() ? rows["rows.mask"] : Tensor(),
-                    .grad_checkpointing = recipe.grad_checkpointing};
+                    .grad_checkpointing = recipe.grad_checkpointing || !axes.empty()};
     Tensors own = carried.under(kStepState);
     Step::Impl running{.recipe = recipe,
                        .own = Scope(own, pass),
                        .pass = pass,
-                       .weights = inputs.under(kModel),
+                       .weights = weights,
                        .frozen = inputs.under(kFrozen),
                        .samples = inputs["samples"],
-                       .params = trained_params(inputs),
+                       .params = trained_params(weights),
                        .loss_scale = recipe.compute == DType::f16 ? inputs["scaler.scale"] : Tensor()};
     running.weights.merge(carried.under(kModel));
     running.run(recipe.step, rows);
@@ -115,26 +143,35 @@ struct Update {
     return found;
   }
 
-  // The count is an input, so a short last update needs no other program.
-  Tensors over_micro_batches(const Tensors& inputs, const Tensors& own) const {
+  // A GPU's host waits for each turn of a loop whose count is not a constant. So a short last update takes
+  // every turn, and discards what it finds in those that have no samples.
+  Tensors over_micro_batches(const Tensors& own) const {
     const Key key(inputs["key"]);
     const Tensor stream = replica_id() * layout.micro_batches;
+    const auto find = [&](const Tensors& carried, const Tensors& rows, const Tensor& number) {
+      const auto run = [&] {
+        return run_step(whole_weights(inputs, own, axes), carried, rows, key.fold(number));
+      };
+      return packed(packing,
+                    summed_early.empty() ? run() : graph::with_overlapped_collectives(run, summed_early));
+    };
     Tensors start = carried_state(inputs.under(kModel), inputs.under(kStepState));
-    if (layout.micro_batches == 1) return run_step(inputs, start, own, key.fold(stream));
+    if (layout.micro_batches == 1) return find(start, own, stream);
 
     for (const auto& [name, dtype] : step.totals) start.set(name, full({}, 0, dtype));
-    for (const auto& [name, param] : trained_params(inputs))
-      start.set(std::string(kGradient) + name, zeros_like(param));
-    return loop(inputs["micro_batches"], start, [&](const Tensors& so_far, Tensor i) {
+    for (const auto& [name, param] : trained_params(inputs.under(kModel)))
+      start.set(std::string(kGradient) + name,
+                zeros_like(axes.contains(name) ? own[std::string(kModel) + name] : param));
+    return loop(layout.micro_batches, packed(packing, start), [&](const Tensors& so_far, Tensor i) {
       Tensors rows;
-      for (const auto& [name, all] : own) {
+      for (const auto& [name, all] : split_inputs(own)) {
         if (name != "requests")
           rows.set(name, dynamic_slice(all, i * layout.device_batch, layout.device_batch));
       }
-      Tensors found = run_step(inputs, so_far, rows, key.fold(stream + i));
-      for (const auto& [name, total] : so_far) {
-        if (!is_state(name)) found.set(name, total + found[name]);
-      }
+      const Tensor has_samples = cast(i, DType::f32) < inputs["micro_batches"];
+      Tensors found = find(unpacked(packing, so_far), rows, stream + i);
+      for (const auto& [name, before] : so_far)
+        found.set(name, where(has_samples, is_state(name) ? found[name] : before + found[name], before));
       return found;
     });
   }
@@ -144,6 +181,7 @@ struct Update {
   Tensors over_devices(Tensors found, const Tensors& own) const {
     Tensors shares;
     for (const auto& [name, value] : found) {
+      if (summed_early.contains(name)) continue;
       if (!is_state(name)) {
         shares.set(name, value);
       } else if (is_float(value.dtype())) {
@@ -156,12 +194,12 @@ struct Update {
   }
 
   // The optimizer works on whole tensors, outside the devices' region, so its state can lie in shards.
-  Tensors optimized(const Tensors& inputs, const Tensors& found) const {
+  Tensors optimized(const Tensors& found) const {
     const Tensors scalars = inputs.under(kScheduled);
     const Scope optimizer(inputs.under(kOptimizer), {.training = true, .scalars = scalars});
     Tensors weights = inputs.under(kModel);
     for (const auto& [name, update] :
-         recipe.optimizer(optimizer, found.under(kGradient), trained_params(inputs))) {
+         recipe.optimizer(optimizer, found.under(kGradient), trained_params(inputs.under(kModel)))) {
       const std::string scale = fmt::format("lr_scale.{}", group_of(name, groups));
       weights.set(name, weights[name] + (scalars.contains(scale) ? update * scalars[scale] : update));
     }
@@ -180,7 +218,9 @@ struct Update {
 
 TensorFn training_program(const Recipe& recipe, const ModelOutline& model, const StepOutline& step,
                           const BatchLayout& layout, int frozen_groups) {
-  return Update{recipe, model, step, layout, frozen_groups};
+  return [=](const Tensors& inputs) {
+    return Update{recipe, model, step, layout, frozen_groups, inputs}.traced();
+  };
 }
 
 }  // namespace sculler

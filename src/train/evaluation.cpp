@@ -38,7 +38,7 @@ Dict<double> run_pass(Learner& learner, Loader& loader, Evaluator& evaluator, We
   }
   Tally tally;
   const auto start = [&](const HostBatch& batch, int64_t number, const std::optional<Requests>& requests) {
-    return impl.engine.evaluate(evaluator, which, batch, number, requests);
+    return impl.engine.stage_evaluation(evaluator, which, batch, number, requests);
   };
   const auto finish = [&](const Arrays& results, const std::vector<int64_t>& indices, const Pace& pace) {
     Tally batch;
@@ -93,7 +93,7 @@ std::function<Arrays()> evaluate_on_demand(const Learner& learner, Loader& loade
     const HostBatch batch = loader.next().value();
     Learner::Impl& impl = impl_of(learner);
     Arrays outputs =
-        to_host(impl.engine.evaluate(evaluator, impl.best_weights(), batch, number++, std::nullopt))
+        to_host(impl.engine.stage_evaluation(evaluator, impl.best_weights(), batch, number++, std::nullopt)())
             .under(kEmitted);
     outputs.set("index", Array::of(batch.indices, {std::ssize(batch.indices)}));
     return outputs;

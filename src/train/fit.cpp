@@ -138,15 +138,15 @@ class Fitting {
     if (history_.next_update >= end) return true;
     choose_frozen_groups();
 
-    const auto start = [&](const HostBatch& batch, int64_t update, const std::optional<Requests>& requests) {
+    const auto stage = [&](const HostBatch& batch, int64_t update, const std::optional<Requests>& requests) {
       const Occasion occasion = impl_.occasion_at(at(update), schedules_);
       rates_.push_back(occasion.scheduled["lr"]);
-      return impl_.train(batch, training_.options().layout, occasion, requests);
+      return impl_.stage_update(batch, training_.options().layout, occasion, requests);
     };
     const auto finish = [&](const Arrays& results, const std::vector<int64_t>& /*indices*/,
                             const Pace& pace) { take_results(results, pace); };
     const int order = history_.fit % 1000 * kEpochsPerFit + history_.next_epoch;
-    Pipeline pipeline(learner_.devices(), training_, order, history_.next_update, impl_.pending, start,
+    Pipeline pipeline(learner_.devices(), training_, order, history_.next_update, impl_.pending, stage,
                       finish);
     const int64_t interval = options_.checkpoint_interval > 0 ? options_.checkpoint_interval : per_epoch_;
     while (history_.next_update < end) {

@@ -55,11 +55,11 @@ Occasion Learner::Impl::occasion_at(const Progress& at, const Dict<Schedule>& sc
   return occasion;
 }
 
-Buffers Learner::Impl::train(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                             const std::optional<Requests>& requests) {
+Launch Learner::Impl::stage_update(const HostBatch& batch, const BatchLayout& layout,
+                                   const Occasion& occasion, const std::optional<Requests>& requests) {
   seen.note(batch.digests);
   task_name = name_of(engine.recipe().task, batch.arrays);
-  return engine.train(batch, layout, occasion, history.frozen_groups, requests);
+  return engine.stage_training(batch, layout, occasion, history.frozen_groups, requests);
 }
 
 Callbacks in_order(Callbacks callbacks) {
@@ -144,7 +144,7 @@ void Learner::train_step(const HostBatch& batch, const BatchLayout& layout, cons
   if (std::exchange(impl.history.frozen_groups, impl.frozen_groups) != impl.frozen_groups)
     impl.engine.forget(kOptimizer);
   const Occasion occasion = impl.occasion_at(progress, recipe().schedules);
-  impl.unread.push_back(impl.train(batch, layout, occasion, std::nullopt));
+  impl.unread.push_back(impl.stage_update(batch, layout, occasion, std::nullopt)());
   impl.progress = progress;
   impl.metrics.set("lr", occasion.scheduled["lr"]);
   read_results(impl, kStepsUnread);

@@ -38,9 +38,9 @@ struct Learner::Impl {
     return engine.recipe().ema && !history.average_is_worse ? Weights::averaged : Weights::trained;
   }
 
-  /// Starts an update, and notes what it learns from.
-  Buffers train(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                const std::optional<Requests>& requests);
+  /// Uploads an update's inputs, and notes what it learns from.
+  Launch stage_update(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
+                      const std::optional<Requests>& requests);
 
   /// The schedules' values at an update.
   Occasion occasion_at(const Progress& at, const Dict<Schedule>& schedules) const;

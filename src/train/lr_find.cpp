@@ -38,8 +38,8 @@ LrCurve search(Learner::Impl& impl, Loader& training, const LrFind& options) {
     Occasion occasion = impl.occasion_at(at, impl.engine.recipe().schedules);
     occasion.scheduled.set("lr", rate);
     Tally batch;
-    batch.add(to_host(impl.engine.train(training.next().value(), training.options().layout, occasion,
-                                        impl.frozen_groups, std::nullopt)));
+    batch.add(to_host(impl.engine.stage_training(training.next().value(), training.options().layout, occasion,
+                                                 impl.frozen_groups, std::nullopt)()));
 
     average = std::lerp(batch.metrics()["loss"], average, kLossMemory);
     if (!std::isfinite(average)) break;

@@ -8,11 +8,6 @@
 #include "runtime/queries.h"
 
 namespace sculler {
-namespace {
-
-constexpr size_t kStepsAhead = 2;
-
-}  // namespace
 
 void expect_loader_suits(const Devices& devices, const LoaderOptions& options) {
   const bool has_same_places = options.local_devices.empty()
@@ -28,12 +23,12 @@ void expect_loader_suits(const Devices& devices, const LoaderOptions& options) {
 }
 
 Pipeline::Pipeline(const Devices& devices, Loader& loader, int epoch, int64_t first, Requests& pending,
-                   Start start, Finish finish)
+                   Stage stage, Finish finish)
     : loader_(loader),
       has_peers_(devices.processes() > 1),
       next_(first),
       pending_(pending),
-      start_(std::move(start)),
+      stage_(std::move(stage)),
       finish_(std::move(finish)),
       pace_{.batches = loader.batches_per_epoch()},
       began_(wall_seconds()),
@@ -42,18 +37,24 @@ Pipeline::Pipeline(const Devices& devices, Loader& loader, int epoch, int64_t fi
   loader.start(epoch, first);
 }
 
-void Pipeline::start_next() {
+Pipeline::Started Pipeline::stage_next() {
   const double asked = wall_seconds();
   const HostBatch batch = profile::timed("waiting for input", [&] { return loader_.next().value(); });
   pace_.starved_seconds += std::max(0.0, wall_seconds() - std::max(asked, idle_from_->load()));
 
+  const int64_t number = next_++;
+  return {number, batch.positions, batch.indices,
+          stage_(batch, number, has_peers_ ? std::optional(std::exchange(pending_, {})) : std::nullopt)};
+}
+
+void Pipeline::launch(Started step) {
   const double compiled_before = seconds_compiling();
-  const Buffers results =
-      start_(batch, next_, has_peers_ ? std::optional(std::exchange(pending_, {})) : std::nullopt);
+  step.results = std::exchange(step.launch, nullptr)();
   began_ += seconds_compiling() - compiled_before;
   idle_from_ = std::make_shared<std::atomic<double>>(std::numeric_limits<double>::infinity());
-  when_ready(results.begin()->second, [time = idle_from_] { *time = wall_seconds(); });
-  running_.push_back({results, next_++, batch.positions, batch.indices, idle_from_});
+  when_ready(step.results.begin()->second, [time = idle_from_] { *time = wall_seconds(); });
+  step.finished_at = idle_from_;
+  running_.push_back(std::move(step));
 }
 
 void Pipeline::finish_oldest(Requests& heard) {
@@ -73,10 +74,12 @@ void Pipeline::finish_oldest(Requests& heard) {
 
 Requests Pipeline::run_until(int64_t end) {
   Requests heard;
+  std::optional<Started> staged;
   while (next_ < end && !heard.any()) {
-    start_next();
-    if (running_.size() > kStepsAhead) finish_oldest(heard);
+    if (std::optional<Started> before = std::exchange(staged, stage_next())) launch(std::move(*before));
+    if (running_.size() > 1) finish_oldest(heard);
   }
+  if (staged) launch(std::move(*staged));
   while (!running_.empty()) finish_oldest(heard);
   return heard;
 }

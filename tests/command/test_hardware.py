@@ -93,7 +93,7 @@ def test_the_shell_completes(sculler, words, expected):
 
 def test_a_profile_says_where_the_time_went(tiny, colours):
     rows = tiny("bench step --model tiny -b 4 --max-steps 5 --profile")["profile"]
-    assert (rows["convolution"]["calls"], rows["launching, with uploads"]["calls"]) == (1, 1)
+    assert (rows["convolution"]["calls"], rows["uploading"]["calls"], rows["launching"]["calls"]) == (1, 1, 1)
     log = tiny("train colours --model tiny -b 4 --epochs 1 --profile")["log"]
     assert all(text in log for text in ("Each of 9 steps took", "waiting for input", "matmul"))
 

@@ -81,6 +81,7 @@ struct TrainOptions {
   std::string dist_bn = "reduce";
   bool grad_checkpointing = false;
   bool shard_optimizer = false;
+  bool shard_weights = false;
 
   OptimizerOptions optimizer{};
   RateOptions rate{};

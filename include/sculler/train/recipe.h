@@ -81,6 +81,10 @@ struct Recipe {
   /// Whether each device stores only a part of the optimizer's state and the average.
   bool shard_optimizer = false;
 
+  /// Likewise, and of the weights and gradients too. Each `recomputed` block gathers its weights while it
+  /// runs, and runs again in the backward pass.
+  bool shard_weights = false;
+
   Dict<FrozenModel> frozen{};
   Callbacks callbacks{};
   uint64_t seed = 42;

@@ -63,7 +63,7 @@ Result compile(Call& call) {
   if (!emit.empty()) store_text(emit, module.text);
   logging::info("Compiling {} for {} with a global batch of {}.", setup.card().architecture, target.name,
                 describe_batch(plan));
-  const Estimate estimate = compile_for(target, count, module, plan.layout.micro_batches);
+  const Estimate estimate = compile_for(target, count, module);
 
   Result result{{{"target", target.name},
                  {"devices", count},

@@ -27,6 +27,9 @@ void declare_batches(Flags& flags, TrainFlags& options) {
             "Run each block again in the backward pass, to save memory", {kMayChange});
   flags.add("--shard-optimizer", &options.shard_optimizer,
             "Store only a part of the optimizer's state and the average on each device", {kIncidental});
+  flags.add("--shard-weights", &options.shard_weights,
+            "Likewise of the weights and gradients; each block is gathered as it runs, and runs twice",
+            {kMayChange});
   flags.add("--model-ema", &options.model_ema,
             "Keep a moving average of the weights, and save it if it scores no worse", {kCommon});
   flags.add("--model-ema-decay", &options.ema.decay,
