@@ -1,5 +1,5 @@
-// Batch norm, with the activation and the residual after it, in as few passes as there can be. XLA would store
-// the cotangent between the activation and the norm, and read it twice.
+// Batch norm, with the activation and the residual after it, in as few passes as there can be. XLA would
+// store the cotangent between the activation and the norm, and read it twice.
 
 #include <numbers>
 
@@ -26,7 +26,8 @@ Launch over_rows(const Card& card, Name kernel, const Tensor& x, Activation acti
   const int64_t across = divide_up(runs, 32);
   const int64_t lanes = divide_up(runs, across);
   const int64_t groups = kMostThreads / lanes;
-  const int64_t down = std::clamp<int64_t>(card.multiprocessors * kResident / across, 1, divide_up(rows_of(x), 4 * groups));
+  const int64_t down =
+      std::clamp<int64_t>(card.multiprocessors * kResident / across, 1, divide_up(rows_of(x), 4 * groups));
   return {.file = "channels",
           .settings = {rows_of(x), x.dim(-1), groups, lanes, static_cast<int>(activation)},
           .kernel = kernel,
@@ -48,12 +49,14 @@ Values call_affine(const Card& card, Activation activation, Values operands) {
                  {x.shape(), keeps_signs ? std::optional(signs) : std::nullopt})[0]};
 }
 
-// `operands` begin as (x, mean, scale, shift, dy, more_dy, signs) do. It gives the sums by block, and perhaps dz.
+// `operands` begin as (x, mean, scale, shift, dy, more_dy, signs) do. It gives the sums by block, and perhaps
+// dz.
 Values call_sums(const Card& card, Activation activation, Values operands, bool keeps_dz) {
   operands.resize(7);
   const Tensor& x = operands[0];
   const Launch how = over_rows(card, "sums", x, activation);
-  return launch(card, how, operands, {sums_shape(how, x), keeps_dz ? std::optional(x.shape()) : std::nullopt});
+  return launch(card, how, operands,
+                {sums_shape(how, x), keeps_dz ? std::optional(x.shape()) : std::nullopt});
 }
 
 // The operands of the norm that gives `z`, if nothing has been applied after it but perhaps a residual.
@@ -72,7 +75,9 @@ Values taken_along(Activation activation, const Tensor& z) {
 // The call that took `dz` back through the activation after the norm of (x, mean).
 const Node* activation_behind(const Tensor& dz, const Tensor& x, const Tensor& mean) {
   const Node* call = lower::call_behind(dz, "sums");
-  return call != nullptr && graph::is_same(call->inputs[0], x) && graph::is_same(call->inputs[1], mean) ? call : nullptr;
+  return call != nullptr && graph::is_same(call->inputs[0], x) && graph::is_same(call->inputs[1], mean)
+             ? call
+             : nullptr;
 }
 
 // Without a residual, x tells the activation's slope, and dz need never be stored.
@@ -107,7 +112,8 @@ Lowered lower_activation(Activation activation, const Card& card, const Node& /*
 }
 
 // (z, result, cotangent)
-Lowered lower_activation_grad(Activation activation, const Card& card, const Node& /*node*/, const Values& in) {
+Lowered lower_activation_grad(Activation activation, const Card& card, const Node& /*node*/,
+                              const Values& in) {
   Values operands = taken_along(activation, in[0]);
   if (operands.empty()) return std::nullopt;
   operands.resize(4);
@@ -146,7 +152,8 @@ Lowered lower_channel_grad(const Card& card, const Node& node, const Values& in)
   const bool is_fused = can_work_out_dz(call);
   Values operands = is_fused ? call->inputs : Values{in[0], in[1], in[3], {}, in[2]};
   operands.insert(operands.end(), {in[4], in[5]});
-  return launch(card, over_rows(card, "input_grad", in[0], is_fused ? activation_of(*call) : Activation::none),
+  return launch(card,
+                over_rows(card, "input_grad", in[0], is_fused ? activation_of(*call) : Activation::none),
                 operands, {node.shapes[0]});
 }
 
@@ -168,12 +175,14 @@ Tensors channel_specimens(Scope s) {
     return std::pair(activation(z), stop_gradient(sin(z * (std::numbers::pi / 3))));
   };
   Tensors outputs{{"gelu", gelu(noise_input(s, "input", {3, 99, 24}) + noise_input(s, "bias", {24}))}};
-  const Dict<Tensor (*)(Tensor)> activations{{"relu", relu}, {"relu6", relu6}, {"hard_swish", hard_swish}, {"silu", silu}};
+  const Dict<Tensor (*)(Tensor)> activations{
+      {"relu", relu}, {"relu6", relu6}, {"hard_swish", hard_swish}, {"silu", silu}};
   for (const auto& [name, activation] : activations) {
     const auto [y, weight] = activated(activation, normed(name, 24));
     outputs.set(name, y * weight);
   }
-  const auto [y, weight] = activated(relu, normed("residual", 264) + noise_input(s, "shortcut", {3, 11, 9, 264}));
+  const auto [y, weight] =
+      activated(relu, normed("residual", 264) + noise_input(s, "shortcut", {3, 11, 9, 264}));
   outputs.merge({{"first_fork", y * weight}, {"second_fork", y * (weight * weight)}});
   return outputs;
 }

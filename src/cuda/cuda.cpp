@@ -27,7 +27,8 @@ Values portably(const Values& operands, const graph::Body& body) {
   const auto block = graph::trace_block(graph::shapes_of(operands), body);
   return graph::replay(*block, graph::substituting(block->parameters, operands),
                        [](const Node& node, const Values& in) -> Lowered {
-                         const auto* rewriting = std::get_if<lower::Rewriting*>(&lower::portable(node.kind()));
+                         const auto* rewriting =
+                             std::get_if<lower::Rewriting*>(&lower::portable(node.kind()));
                          return rewriting != nullptr ? Lowered((*rewriting)(node, in)) : std::nullopt;
                        });
 }
@@ -46,13 +47,15 @@ Dict<Override> overrides(const Card& card) {
            {"layer_norm", layer_norms(card)},
            {"depthwise_convolution", depthwise_convolutions(card)},
            {"short_attention", short_attention(card)},
-           {"attention", attention_by_cudnn()}};
+           {"cudnn_attention", attention_by_cudnn()}};
   }
   all.merge({{"max_pooling", pooling_by_slices()},
              {"first_convolution", folded_strides()},
              {"strided_groups", gradients_by_phase()}});
-  if (environment("SCULLER_X").find("pointwise") != std::string::npos) all.set("pointwise", pointwise_products());
-  for (const auto& name : all.names()) if (environment("SCULLER_X").find("no_" + name) != std::string::npos) all = all.without(name);
+  if (environment("SCULLER_X").find("pointwise") != std::string::npos)
+    all.set("pointwise", pointwise_products());
+  for (const auto& name : all.names())
+    if (environment("SCULLER_X").find("no_" + name) != std::string::npos) all = all.without(name);
   return all;
 }
 
@@ -60,7 +63,8 @@ lower::Lowerings joined(const Dict<Override>& overrides, std::set<Use>* uses) {
   lower::Lowerings all;
   for (const auto& [name, one] : overrides) {
     for (const auto& [kind, lowering] : one.lowerings) {
-      all[kind] = [earlier = all[kind], own = lowering, own_name = name, uses](const Node& node, const Values& in) {
+      all[kind] = [earlier = all[kind], own = lowering, own_name = name, uses](const Node& node,
+                                                                               const Values& in) {
         if (Lowered taken = earlier ? earlier(node, in) : std::nullopt) return taken;
         Lowered taken = own(node, in);
         if (taken && uses != nullptr) uses->emplace(own_name, narrowest_type(node));

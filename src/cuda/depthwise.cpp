@@ -1,4 +1,5 @@
-// Convolutions with a kernel for each channel, which have too little in common with matrix products for cuDNN.
+// Convolutions with a kernel for each channel, which have too little in common with matrix products for
+// cuDNN.
 
 #include "cuda/launch.h"
 #include "graph/window.h"
@@ -17,10 +18,12 @@ constexpr int64_t kDepthwiseResident = 3;
 // `tiled` and `source` are the convolution's input and result, in either order.
 bool is_depthwise(const Window& window, const Dims& tiled, const Dims& source) {
   const int64_t taps = window.size[0];
-  return window.groups > 1 && window.groups == tiled[3] && window.groups == source[3] && window.groups % 2 == 0 &&
-         window.size[1] == taps && taps <= 7 && window.stride[0] == window.stride[1] && window.stride[0] <= 2 &&
-         window.dilation == Window::Pair{1, 1} && std::max(window.pad_before[0], window.pad_before[1]) < taps &&
-         tiled[0] > 0 && element_count(tiled) < INT32_MAX;
+  return window.groups > 1 && window.groups == tiled[3] && window.groups == source[3] &&
+         window.groups % 2 == 0 && window.size[1] == taps && taps <= 7 &&
+         window.stride[0] == window.stride[1] && window.stride[0] <= 2 &&
+         window.dilation == Window::Pair{1, 1} &&
+         std::max(window.pad_before[0], window.pad_before[1]) < taps && tiled[0] > 0 &&
+         element_count(tiled) < INT32_MAX;
 }
 
 // The last setting is the number of workers, each of which has a thread for every few channels.
@@ -41,7 +44,8 @@ Launch over_tiles(const Card& card, const Node& node, const Dims& tiled, const D
   }
   const int64_t lanes = tiled[3] / wide;
   const bool is_by_weight = node.kind() == Kind::convolution_weight_grad;
-  const int64_t at_once = std::max<int64_t>(1, card.multiprocessors * kDepthwiseResident * kDepthwiseThreads / lanes);
+  const int64_t at_once =
+      std::max<int64_t>(1, card.multiprocessors * kDepthwiseResident * kDepthwiseThreads / lanes);
   settings.push_back(is_by_weight ? divide_up(tiles, divide_up(tiles, at_once)) : tiles);
   return {.file = "depthwise",
           .settings = settings,
@@ -52,7 +56,8 @@ Launch over_tiles(const Card& card, const Node& node, const Dims& tiled, const D
 }
 
 Values call_depthwise(const Card& card, const Node& node, const Values& operands) {
-  return launch(card, over_tiles(card, node, node.shapes[0].dims, operands[0].dims()), operands, {node.shapes[0]});
+  return launch(card, over_tiles(card, node, node.shapes[0].dims, operands[0].dims()), operands,
+                {node.shapes[0]});
 }
 
 // A convolution, or the gradient of its input.

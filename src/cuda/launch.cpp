@@ -11,7 +11,8 @@ namespace {
 std::string pascal_case(Name name) {
   std::string changed;
   for (size_t i = 0; i < name.size(); ++i) {
-    if (name[i] != '_') changed += i == 0 || name[i - 1] == '_' ? static_cast<char>(std::toupper(name[i])) : name[i];
+    if (name[i] != '_')
+      changed += i == 0 || name[i - 1] == '_' ? static_cast<char>(std::toupper(name[i])) : name[i];
   }
   return changed;
 }
@@ -27,10 +28,11 @@ std::string source_of(const Launch& how, const std::vector<std::string>& types) 
     arguments.push_back(type.empty() ? "nullptr" : fmt::format("p{}", arguments.size()));
     if (!type.empty()) parameters.push_back(fmt::format("{}* __restrict__ {}", type, arguments.back()));
   }
-  return fmt::format("{}{}extern \"C\" __global__ void __launch_bounds__({}, {}) {}({}) {{ {}<{}>::{}({}); }}\n",
-                     files["common"], files[how.file], how.threads, how.resident_blocks, how.kernel,
-                     fmt::join(parameters, ", "), pascal_case(how.file), fmt::join(how.settings, ", "), how.kernel,
-                     fmt::join(arguments, ", "));
+  return fmt::format(
+      "{}{}extern \"C\" __global__ void __launch_bounds__({}, {}) {}({}) {{ {}<{}>::{}({}); }}\n",
+      files["common"], files[how.file], how.threads, how.resident_blocks, how.kernel,
+      fmt::join(parameters, ", "), pascal_case(how.file), fmt::join(how.settings, ", "), how.kernel,
+      fmt::join(arguments, ", "));
 }
 
 }  // namespace
@@ -52,7 +54,8 @@ Values launch(const Card& card, const Launch& how, const Values& operands,
   const auto attributes = [how, types, compile = card.compile] {
     return fmt::format(
         "call_target_name = \"__gpu$xla.gpu.ptx\", backend_config = {{name = \"{}\", kernel_type = \"ptx\", "
-        "grid_x = {}, grid_y = {}, grid_z = 1, block_x = {}, block_y = 1, block_z = 1, shared_mem_bytes = {}, "
+        "grid_x = {}, grid_y = {}, grid_z = 1, block_x = {}, block_y = 1, block_z = 1, shared_mem_bytes = "
+        "{}, "
         "kernel_data = {}}}",
         how.kernel, how.blocks[0], how.blocks[1], how.threads, how.shared_bytes,
         lower::quoted(compile(source_of(how, types))));
@@ -73,7 +76,8 @@ Values totals_of(const Tensor& by_block) {
 
 Tensor origin_of(const Tensor& x) {
   const Node& node = Node::of(x);
-  const bool widens = node.kind() == Kind::cast && size_of(node.inputs[0].dtype()) == 2 && x.dtype() == DType::f32;
+  const bool widens =
+      node.kind() == Kind::cast && size_of(node.inputs[0].dtype()) == 2 && x.dtype() == DType::f32;
   return widens || node.kind() == Kind::reshape ? origin_of(node.inputs[0]) : x;
 }
 
@@ -83,7 +87,8 @@ bool has_runs(const Tensor& x) {
 }
 
 bool sums_rows_of(const Node& node, const Tensor& x) {
-  return node.shapes[0] == Shape{DType::f32, {x.dim(-1)}} && node.get<Dims>().back() == node.inputs[0].rank() - 2;
+  return node.shapes[0] == Shape{DType::f32, {x.dim(-1)}} &&
+         node.get<Dims>().back() == node.inputs[0].rank() - 2;
 }
 
 }  // namespace sculler::cuda

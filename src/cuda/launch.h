@@ -2,7 +2,8 @@
 
 #include "cuda/families.h"
 
-// Calls of the kernels in kernels/. Each is compiled for its own shapes, and XLA launches it like one of its own.
+// Calls of the kernels in kernels/. Each is compiled for its own shapes, and XLA launches it like one of its
+// own.
 namespace sculler::cuda {
 
 /// As in kernels/common.cu.

@@ -1,5 +1,5 @@
-// Layer norm in one pass each way. The backward pass also adds the cotangent that went round the norm, and sums
-// the rows for the gradients of every vector nearby.
+// Layer norm in one pass each way. The backward pass also adds the cotangent that went round the norm, and
+// sums the rows for the gradients of every vector nearby.
 
 #include "cuda/launch.h"
 #include "graph/composite.h"
@@ -45,16 +45,33 @@ Values call_norm_grad(const Card& card, const Node& like, Values operands) {
   return launch(card, how, operands, {x.shape(), Shape{DType::f32, {how.blocks[0], 3, x.dim(-1)}}});
 }
 
+// XLA would have cuBLAS add a residual to a linear layer's result, but only after copying it.
+bool is_residual_sum(const Tensor& x) {
+  const auto is_linear = [](const Tensor& side) {
+    const Node& node = Node::of(side);
+    return node.kind() == Kind::add && Node::of(origin_of(node.inputs[0])).kind() == Kind::matmul;
+  };
+  return size_of(x.dtype()) == 2 && Node::of(x).kind() == Kind::add && is_linear(Node::of(x).inputs[1]);
+}
+
 Lowered lower_norm(const Card& card, const Node& node, const Values& in) {
   if (!fits_a_warp(in[0])) return std::nullopt;
-  return launch(card, by_rows(card, "layer_norm", in[0], eps_bits_of(node)), in, {node.shapes[0]});
+  const Launch how = by_rows(card, "layer_norm", in[0], eps_bits_of(node));
+  const Shape& result = node.shapes[0];
+  if (!is_residual_sum(in[0])) return Values{launch(card, how, {in[0], in[1], in[2], {}}, {result, {}})[0]};
+  const Values& sides = Node::of(in[0]).inputs;
+  const Values found = launch(card, how, {sides[0], in[1], in[2], sides[1]}, {result, result});
+  graph::substitute_anew(node.inputs[0], found[1]);
+  return Values{found[0]};
 }
 
 Lowered lower_narrowed_norm(const Card& card, const Node& node, const Values& in) {
   const Node* call = lower::call_behind(in[0], "layer_norm");
   const Shape& result = node.shapes[0];
   if (call == nullptr || in[0].dtype() != DType::f32 || size_of(result.dtype) != 2) return std::nullopt;
-  return launch(card, by_rows(card, "layer_norm", in[0], eps_bits_of(*call)), call->inputs, {result});
+  const Values& wide = call->inputs;
+  const Launch how = by_rows(card, "layer_norm", in[0], eps_bits_of(*call));
+  return Values{launch(card, how, {wide[0], wide[1], wide[2], {}}, {result, {}})[0]};
 }
 
 // (x, weight, bias, result, cotangent)
@@ -89,7 +106,8 @@ Lowered lower_sum_of_dx(const Card& /*card*/, const Node& node, const Values& in
 }
 
 Tensors norm_specimens(Scope s) {
-  const Tensor stream = noise_input(s, "stream", {3, 37, 768}) + noise_input(s, "shift", {768});
+  const Tensor stream = noise_input(s, "stream", {3, 37, 768}) +
+                        linear(s / "linear", noise_input(s, "branch", {3, 37, 16}), 768);
   const Tensor wide = s.param("wide", {5, 7, 11, 40}, normal_init(1));
   return {{"residual", layer_norm(s / "first", stream) + stream},
           {"narrowed", cast(layer_norm(s / "second", wide + 3), s.compute())}};

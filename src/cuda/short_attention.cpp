@@ -1,5 +1,5 @@
-// Self-attention among a few hundred tokens at most. cuDNN would round those up to a multiple of 128, and needs
-// the query, the key and the value copied apart.
+// Self-attention among a few hundred tokens at most. cuDNN would round those up to a multiple of 128, and
+// needs the query, the key and the value copied apart.
 
 #include "cuda/launch.h"
 #include "graph/composite.h"
@@ -34,7 +34,9 @@ std::optional<Launch> by_heads(const Node& node, const Values& in) {
                 .shared_bytes = shared_bytes};
 }
 
-Dims scores_of(const Tensor& packed, int64_t rows) { return {rows, packed.dim(3), packed.dim(1), packed.dim(1)}; }
+Dims scores_of(const Tensor& packed, int64_t rows) {
+  return {rows, packed.dim(3), packed.dim(1), packed.dim(1)};
+}
 
 Tensor whole_bias(const Values& in) {
   return in.size() > 1 ? broadcast_to(cast(in[1], DType::f32), scores_of(in[0], in[1].dim(0))) : Tensor();
@@ -54,11 +56,13 @@ Lowered lower_short_attention_grad(const Card& card, const Node& node, const Val
   if (!how || forward == nullptr) return std::nullopt;
   const Tensor bias = whole_bias(in);
   const Shape scores{in[0].dtype(), scores_of(in[0], in[0].dim(0))};
-  const Values found = launch(card, *how, {in[0], bias, forward->outputs()[0], forward->outputs()[1], all.back()},
-                              {in[0].shape(), bias.empty() ? std::nullopt : std::optional(scores)});
+  const Values found =
+      launch(card, *how, {in[0], bias, forward->outputs()[0], forward->outputs()[1], all.back()},
+             {in[0].shape(), bias.empty() ? std::nullopt : std::optional(scores)});
   if (bias.empty()) return Values{found[0]};
   const Tensor by_period = reshape(cast(found[1], DType::f32), {-1, element_count(bias.dims())});
-  return Values{found[0], vjp({{"", bias}}, {{"", reshape(sum(by_period, {0}), bias.dims())}}, {{"", in[1]}})[""]};
+  return Values{found[0],
+                vjp({{"", bias}}, {{"", reshape(sum(by_period, {0}), bias.dims())}}, {{"", in[1]}})[""]};
 }
 
 // The weights that self_attention starts with are small, so the scores are scaled up until they matter.

@@ -14,6 +14,9 @@ Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& 
 /// For a Rewrite that has computed an earlier value again: later nodes of the block take that instead.
 void substitute_anew(const Tensor& original, const Tensor& substitute);
 
+/// Replays one node, with substitutes for its inputs.
+Values copy_node(const Node& node, const TensorMap<Tensor>& substitutes, const Rewrite& rewrite = {});
+
 /// The map from each of `old_values` to the new one in the same place.
 TensorMap<Tensor> substituting(const Values& old_values, const Values& new_values);
 

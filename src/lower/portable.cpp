@@ -95,11 +95,13 @@ Instruction reduction(const Node& node, Name combine) {
 Instruction as_custom_call(const Node& node) {
   const auto& call = node.get<CustomCall>();
   const std::string own =
-      call.attributes ? call.attributes()
-                      : fmt::format(R"(call_target_name = "{0}", backend_config = {{target = "{0}", settings = {1}}})",
-                                    call.target, integer_array(call.settings));
-  return {"custom_call", fmt::format("{}, api_version = 4 : i32, {}", own,
-                                     layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};
+      call.attributes
+          ? call.attributes()
+          : fmt::format(R"(call_target_name = "{0}", backend_config = {{target = "{0}", settings = {1}}})",
+                        call.target, integer_array(call.settings));
+  return {"custom_call",
+          fmt::format("{}, api_version = 4 : i32, {}", own,
+                      layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};
 }
 
 struct Row {
@@ -203,6 +205,8 @@ constexpr auto kPortable = std::to_array<Row>({
     {Kind::optimization_barrier, "optimization_barrier"},
     {Kind::per_device, ByBlock::printed},
     {Kind::all_reduce, lower_all_reduce},
+    {Kind::all_gather, lower_all_gather},
+    {Kind::reduce_scatter, lower_reduce_scatter},
     {Kind::partition_id, "partition_id"},
     {Kind::instruction, [](const Node& node) { return node.get<Instruction>(); }},
     {Kind::custom_call, as_custom_call},

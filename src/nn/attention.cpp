@@ -64,7 +64,9 @@ double scale_for(const Heads& heads, const Attention& options) {
 // Of [batch, tokens, 3 * features].
 Heads split_thirds(const Tensor& all, int64_t heads) {
   const int64_t features = all.dim(-1) / 3;
-  const auto third = [&](int i) { return split_heads(slice(all, -1, i * features, (i + 1) * features), heads); };
+  const auto third = [&](int i) {
+    return split_heads(slice(all, -1, i * features, (i + 1) * features), heads);
+  };
   return {third(0), third(1), third(2)};
 }
 
@@ -104,7 +106,9 @@ Tensor split_heads(Tensor x, int64_t heads) {
 
 Tensor merge_heads(Tensor x) { return reshape(transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), -1}); }
 
-Heads project_heads(Scope s, Tensor x, int64_t heads) { return split_thirds(dense(s, x, 3 * x.dim(-1)), heads); }
+Heads project_heads(Scope s, Tensor x, int64_t heads) {
+  return split_thirds(dense(s, x, 3 * x.dim(-1)), heads);
+}
 
 // One node takes the whole projection, so that a kernel can read it where it lies.
 Tensor self_attention(Scope s, Tensor x, int64_t heads, const Attention& options) {
@@ -115,7 +119,8 @@ Tensor self_attention(Scope s, Tensor x, int64_t heads, const Attention& options
   graph::Values operands{reshape(all, {x.dim(0), x.dim(1), 3, heads, x.dim(2) / heads})};
   if (!options.bias.empty()) operands.push_back(checked_bias(split, options.bias));
   const auto body = [scale, heads, dims = all.dims()](const graph::Values& in) {
-    return merge_heads(attend(split_thirds(reshape(in[0], dims), heads), {scale, in.size() > 1 ? in[1] : Tensor()}));
+    return merge_heads(
+        attend(split_thirds(reshape(in[0], dims), heads), {scale, in.size() > 1 ? in[1] : Tensor()}));
   };
   const Tensor mixed = graph::composite(graph::Kind::self_attention, operands, body,
                                         {graph::Kind::self_attention_grad, {std::bit_cast<int64_t>(scale)}});

@@ -157,6 +157,7 @@ Recipe Setup::recipe(DType compute, int64_t updates_per_epoch) const {
                 .broadcast_batch_norm = dist_bn != "reduce",
                 .grad_checkpointing = options_.grad_checkpointing,
                 .shard_optimizer = options_.shard_optimizer,
+                .shard_weights = options_.shard_weights,
                 .seed = static_cast<uint64_t>(options_.seed),
                 .card = card_};
   const bool validates = material_.samples && material_.samples->validation.size > 0;

@@ -231,13 +231,11 @@ Dict<std::string> run_self_test(const Devices& devices) {
                               const std::vector<DType>& types) {
     run(name, [&] { return check_layers(devices, reference, what, specimens, types); });
   };
+  if (devices.platform() == "cuda") run("overrides", [&] { return check_overrides(devices, narrow); });
   run_layers("bfloat16", "a convolution, a linear layer, norms and GELU", common_layers, narrow);
   run_layers("attention", "attention with and without a bias", attention_layers, all);
   run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2", grouped_layers,
              all);
-  if (devices.platform() == "cuda") {
-    run("overrides", [&] { return check_overrides(devices, narrow); });
-  }
   run("training",
       [&] { return check_training(learner.emplace(trained(devices, global_batch)), global_batch); });
   run("checkpoint", [&] { return check_checkpoint(*learner); });

@@ -208,8 +208,9 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
   impl->libraries = libraries;
   if (options.platform == "cuda" && !options.portable) {
     const Gpu& gpu = gpus.driver.gpus[gpus.ordinals[0]];
-    impl->overrides = cuda::overrides(
-        {gpu.capability, gpu.multiprocessors, std::bind_front(compile_to_ptx, options.plugin, options.compile_cache)});
+    impl->overrides =
+        cuda::overrides({gpu.capability, gpu.multiprocessors,
+                         std::bind_front(compile_to_ptx, options.plugin, options.compile_cache)});
   }
   impl->devices.assign(local.addressable_devices, local.addressable_devices + local.num_addressable_devices);
   describe(*impl);

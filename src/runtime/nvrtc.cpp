@@ -33,11 +33,13 @@ std::string text_of(void* library, void* program, Name what) {
 
 std::string run_nvrtc(void* library, const std::string& source) {
   void* program = nullptr;
-  if (call_nvrtc(library, "nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != 0)
+  if (call_nvrtc(library, "nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
+      0)
     fail("NVRTC does not start");
-  const std::array options{"--gpu-architecture=compute_80", "--std=c++20", "--device-as-default-execution-space"};
-  const bool compiled =
-      call_nvrtc(library, "nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) == 0;
+  const std::array options{"--gpu-architecture=compute_80", "--std=c++20",
+                           "--device-as-default-execution-space"};
+  const bool compiled = call_nvrtc(library, "nvrtcCompileProgram", program, static_cast<int>(options.size()),
+                                   options.data()) == 0;
   std::string text = text_of(library, program, compiled ? "PTX" : "ProgramLog");
   call_nvrtc(library, "nvrtcDestroyProgram", &program);
   if (!compiled) fail("NVRTC: {}", text);

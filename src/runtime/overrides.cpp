@@ -24,22 +24,23 @@ void expect_sound(const Devices& devices, const cuda::Use& use) {
   const auto& [name, dtype] = use;
   const cuda::Override& one = impl.overrides[name];
   const CompileCache cache(cache_folder() + "/programs");
-  const std::string key =
-      program_key(impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text, "agrees");
+  const std::string key = program_key(
+      impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text, "agrees");
   if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return;
   compare_override(devices, name, dtype);
   if (impl.options.compile_cache) cache.store(key, std::as_bytes(std::span(name)));
 }
 
-bool is_sound(const Devices& devices, const cuda::Use& use) {
-  bool has_failed = false;
+void drop_unless_sound(const Devices& devices, const cuda::Use& use) {
+  std::optional<Error> failure;
   try {
     expect_sound(devices, use);
   } catch (const Error& error) {
-    logging::warn("the GPU's faster {} is not used: {}", use.first, error.what());
-    has_failed = true;
+    failure = error;
   }
-  return !devices.impl()->hosts.any("comparing an override", has_failed);
+  if (devices.impl()->hosts.any("comparing an override", failure.has_value()))
+    drop_override(devices, use.first,
+                  failure.value_or(Error(Error::Kind::failure, "it failed on another host")));
 }
 
 }  // namespace
@@ -57,6 +58,11 @@ double compare_override(const Devices& devices, Name name, DType compute) {
   return expect_close(found, results({}), "the portable form's");
 }
 
+void drop_override(const Devices& devices, Name name, const Error& reason) {
+  logging::warn("the GPU's {} is not used, and a slower form takes its place: {}", name, reason.what());
+  devices.impl()->overrides = devices.impl()->overrides.without(name);
+}
+
 lower::Module lower_with_overrides(const Devices& devices,
                                    const std::function<lower::Module(const lower::Lowerings&)>& lower_with) {
   Devices::Impl& impl = *devices.impl();
@@ -72,8 +78,8 @@ lower::Module lower_with_overrides(const Devices& devices,
     }
     const size_t before = impl.overrides.size();
     for (const cuda::Use& use : uses) {
-      if (impl.overrides.contains(use.first) && impl.compared.insert(use).second && !is_sound(devices, use))
-        impl.overrides = impl.overrides.without(use.first);
+      if (impl.overrides.contains(use.first) && impl.compared.insert(use).second)
+        drop_unless_sound(devices, use);
     }
     if (impl.overrides.size() < before) continue;
     if (!module) std::rethrow_exception(failure);

@@ -62,6 +62,19 @@ struct Program::Impl {
     });
   }
 
+  // cuDNN may refuse other shapes than those that it was tried on.
+  Executable compile(const lower::Signature& signature) const {
+    lower::Module module = lower(signature);
+    const bool calls_cudnn = module.text.find("__cudnn$fmha") != std::string::npos;
+    try {
+      return {devices.impl(), std::move(module)};
+    } catch (const Error& error) {
+      if (!calls_cudnn || error.kind() != Error::Kind::failure) throw;
+      drop_override(devices, "cudnn_attention", error);
+      return {devices.impl(), lower(signature)};
+    }
+  }
+
   Executable& executable_for(const Buffers& inputs) {
     for (auto& [known, executable] : compiled) {
       if (has_signature(inputs, known)) return executable;
@@ -72,7 +85,7 @@ struct Program::Impl {
              describe_change(compiled.back().first, signature), options.max_compiles);
     }
     const double began = wall_seconds();
-    compiled.emplace_back(signature, Executable(devices.impl(), lower(signature)));
+    compiled.emplace_back(signature, compile(signature));
     compile_seconds += wall_seconds() - began;
     return compiled.back().second;
   }

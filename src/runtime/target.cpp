@@ -146,9 +146,10 @@ Target find_target(const std::string& name, int slices) {
 
 lower::Lowerings overrides_for(const Target& target) {
   if (target.platform != "cuda") return {};
-  return cuda::joined(cuda::overrides({.capability = 90,
-                                       .multiprocessors = 132,
-                                       .compile = std::bind_front(compile_to_ptx, default_plugin("cuda"), true)}));
+  return cuda::joined(
+      cuda::overrides({.capability = 90,
+                       .multiprocessors = 132,
+                       .compile = std::bind_front(compile_to_ptx, default_plugin("cuda"), true)}));
 }
 
 Forecast forecast(const Target& target, const Estimate& estimate, int device_batch) {

@@ -1,4 +1,5 @@
-// A stand-in for libcuda, and under their names for NVML, NVRTC, cuBLAS and cuDNN. Variables say what it answers:
+// A stand-in for libcuda, and under their names for NVML, NVRTC, cuBLAS and cuDNN. Variables say what it
+// answers:
 //
 // - STUB_CUDA_VERSION: as 13000;
 // - STUB_CUDA_GPUS: a letter for each GPU, which fills its UUID;

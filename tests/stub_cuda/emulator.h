@@ -1,7 +1,7 @@
 #pragma once
 
-// What src/cuda/kernels/common.cu has from the GPU, on the CPU. A block's threads are coroutines, which run in
-// turn from one barrier to the next. The layouts of matrices are those of NVIDIA's manual of PTX.
+// What src/cuda/kernels/common.cu has from the GPU, on the CPU. A block's threads are coroutines, which run
+// in turn from one barrier to the next. The layouts of matrices are those of NVIDIA's manual of PTX.
 
 #include <math.h>
 #include <string.h>
@@ -103,11 +103,12 @@ void call(void (*kernel)(Pointers...), void** arguments) {
 }  // namespace emulator
 
 // The stub plugin puts this after a kernel's source.
-#define EMULATE(kernel)                                                                                        \
-  extern "C" bool emulate(void** arguments, unsigned across, unsigned down, unsigned count, unsigned shared) { \
-    static void** given;                                                                                       \
-    given = arguments;                                                                                         \
-    return emulator::run_grid([] { emulator::call(kernel, given); }, {across, down}, count, shared);           \
+#define EMULATE(kernel)                                                                              \
+  extern "C" bool emulate(void** arguments, unsigned across, unsigned down, unsigned count,          \
+                          unsigned shared) {                                                         \
+    static void** given;                                                                             \
+    given = arguments;                                                                               \
+    return emulator::run_grid([] { emulator::call(kernel, given); }, {across, down}, count, shared); \
   }
 
 inline void __syncthreads() { emulator::wait_at(emulator::block_barrier, blockDim.x); }
@@ -126,12 +127,18 @@ inline Pair rounded(float x, bf16 /*type*/) {
   return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-inline Pair rounded(float x, f16 /*type*/) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
-inline Pair narrow(float low, float high, auto type) { return rounded(low, type) | rounded(high, type) << 16; }
+inline Pair rounded(float x, f16 /*type*/) {
+  return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
+}
+inline Pair narrow(float low, float high, auto type) {
+  return rounded(low, type) | rounded(high, type) << 16;
+}
 
 inline float from_lane_xor(float x, int mask) { return emulator::exchange(x)[threadIdx.x % 32 ^ mask]; }
 inline void* shared_memory() { return emulator::shared; }
-inline void start_copy(void* to, const void* from, bool is_real) { is_real ? memcpy(to, from, 16) : memset(to, 0, 16); }
+inline void start_copy(void* to, const void* from, bool is_real) {
+  is_real ? memcpy(to, from, 16) : memset(to, 0, 16);
+}
 inline void finish_copies() {}
 
 inline void load_matrices(Pair (&to)[4], const void* row) {

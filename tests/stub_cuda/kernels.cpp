@@ -1,5 +1,5 @@
-// Runs sculler's CUDA kernels on the CPU. The stub NVRTC passes their source on as PTX, and here it is compiled
-// with emulator.h. Each buffer ends at a page that cannot be touched, and results start as NaN.
+// Runs sculler's CUDA kernels on the CPU. The stub NVRTC passes their source on as PTX, and here it is
+// compiled with emulator.h. Each buffer ends at a page that cannot be touched, and results start as NaN.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -28,8 +28,11 @@ Emulate* compiled(std::string_view name, std::string_view kernel) {
     std::filesystem::create_directories(EMULATED_KERNELS);
     std::ofstream(own + ".cpp") << source;
     // A GPU refuses an access that is not aligned.
-    const std::string command = COMPILER " -std=c++20 -shared -fPIC -fno-gnu-unique -Wl,-Bsymbolic -fsanitize=alignment "
-                                "-fsanitize-undefined-trap-on-error -I'" EMULATOR_FOLDER "' '" + own + ".cpp' -o '" + own + "'";
+    const std::string command =
+        COMPILER
+        " -std=c++20 -shared -fPIC -fno-gnu-unique -Wl,-Bsymbolic -fsanitize=alignment "
+        "-fsanitize-undefined-trap-on-error -I'" EMULATOR_FOLDER "' '" +
+        own + ".cpp' -o '" + own + "'";
     if (std::system(command.c_str()) != 0) return nullptr;
     std::filesystem::remove(own + ".cpp");
     std::filesystem::rename(own, library);
@@ -43,13 +46,15 @@ std::shared_ptr<void> guarded(size_t bytes) {
   const size_t whole = rounded + 2 * kGuard;
   auto* start = static_cast<char*>(mmap(nullptr, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(start + kGuard, rounded, PROT_READ | PROT_WRITE);
-  return {std::memset(start + kGuard + rounded - bytes, 0xFF, bytes), [=](void* /*place*/) { munmap(start, whole); }};
+  return {std::memset(start + kGuard + rounded - bytes, 0xFF, bytes),
+          [=](void* /*place*/) { munmap(start, whole); }};
 }
 
 ffi::Error run_kernel(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, ffi::Dictionary launch) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  Emulate* emulate = compiled(*launch.get<std::string_view>("name"), *launch.get<std::string_view>("kernel_data"));
+  Emulate* emulate =
+      compiled(*launch.get<std::string_view>("name"), *launch.get<std::string_view>("kernel_data"));
   if (emulate == nullptr) return ffi::Error::Internal("a kernel does not compile");
 
   std::vector<ffi::AnyBuffer> buffers;
@@ -59,10 +64,12 @@ ffi::Error run_kernel(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, ffi
   std::vector<void*> arguments;
   for (const ffi::AnyBuffer& buffer : buffers) {
     arguments.push_back(copies.emplace_back(guarded(buffer.size_bytes())).get());
-    if (arguments.size() <= inputs.size()) std::memcpy(arguments.back(), buffer.untyped_data(), buffer.size_bytes());
+    if (arguments.size() <= inputs.size())
+      std::memcpy(arguments.back(), buffer.untyped_data(), buffer.size_bytes());
   }
   const auto number = [&](const char* name) { return static_cast<unsigned>(*launch.get<int64_t>(name)); };
-  if (!emulate(arguments.data(), number("grid_x"), number("grid_y"), number("block_x"), number("shared_mem_bytes")))
+  if (!emulate(arguments.data(), number("grid_x"), number("grid_y"), number("block_x"),
+               number("shared_mem_bytes")))
     return ffi::Error::Internal("a kernel wrote past its shared memory");
   for (size_t i = inputs.size(); i < buffers.size(); ++i)
     std::memcpy(buffers[i].untyped_data(), arguments[i], buffers[i].size_bytes());

@@ -50,9 +50,15 @@ struct LayerNorm {
       work(first + threadIdx.x / kLanes);
   }
 
-  static DEVICE void layer_norm(auto x, const float* weight, const float* bias, auto y) {
+  // With a branch, it is the norm of their sum.
+  static DEVICE void layer_norm(auto x, const float* weight, const float* bias, auto branch, auto y, auto sum) {
     each_row([&](i64 row) {
       Row values = read(x, row);
+      if constexpr (kIsGiven<decltype(branch)>) {
+        const Row added = read(branch, row);
+        each([&](int run, int i) { values[run][i] += added[run][i]; });
+        write(sum, row, values);
+      }
       standardize(values);
       const Row weights = read(weight, 0), biases = read(bias, 0);
       each([&](int run, int i) { values[run][i] = values[run][i] * weights[run][i] + biases[run][i]; });
