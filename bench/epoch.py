@@ -1,10 +1,11 @@
 """Times epochs on real photos, in sculler and in timm's loader with a compiled model, and prints a table.
 
-Both use timm's default augmentation, bfloat16 and every core. The photos are copied until they fill an epoch.
+Both use timm's default augmentation and every core. The photos are copied until they fill an epoch.
 """
 
 import argparse
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -24,6 +25,7 @@ CLASSES = 1000
 
 def fill(folder: Path, photos: Path, count: int) -> None:
     originals = sorted(photos.glob("*/*"))
+    random.Random(0).shuffle(originals)
     for number in range(count):
         photo = originals[number % len(originals)]
         (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
@@ -31,8 +33,9 @@ def fill(folder: Path, photos: Path, count: int) -> None:
 
 
 def sculler_rates(work: Path, options: argparse.Namespace) -> list[float]:
-    flags = f"--model {options.model} --num-classes {CLASSES} -b {options.batch_size} --epochs {EPOCHS} --preset none"
-    flags += f" --amp --amp-dtype bfloat16 --device {options.device} --num-devices 1 --output {work}"
+    flags = f"--model {options.model} --num-classes {CLASSES} -b {options.batch_size} --epochs {EPOCHS}"
+    flags += f" --preset none --amp --amp-dtype {options.dtype} --device {options.device} --num-devices 1"
+    flags += f" --output {work}"
     done = subprocess.run(
         [SCULLER, "train", work / "train", "--val-split", "", *flags.split()], capture_output=True, text=True
     )
@@ -42,7 +45,7 @@ def sculler_rates(work: Path, options: argparse.Namespace) -> list[float]:
 
 
 def timm_rates(work: Path, options: argparse.Namespace) -> list[float]:
-    update = pytorch_update(options.model, "bfloat16", WAYS[options.device][-1], options.device)
+    update = pytorch_update(options.model, options.dtype, WAYS[options.device][-1], options.device)
     loader = create_loader(
         create_dataset("", str(work / "train")),
         input_size=(3, 224, 224),
@@ -67,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder for each class")
     parser.add_argument("--device", choices=WAYS, default="cuda")
+    parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--model", default="resnet50")
     parser.add_argument("-b", "--batch-size", type=int, default=256)
     parser.add_argument("--steps", type=int, default=100, help="in an epoch")
