@@ -49,15 +49,18 @@ Tensor fitted(const Tensor& x, int axis, int64_t before, int64_t length) {
 }
 
 // Each stride's worth of pixels becomes one pixel. Tensor cores take channels in eights.
-Tensor fold(const Tensor& x, const Window::Pair& stride, const Window::Pair& before, const Window::Pair& size) {
-  const Tensor whole = fitted(fitted(x, 1, before[0], size[0] * stride[0]), 2, before[1], size[1] * stride[1]);
+Tensor fold(const Tensor& x, const Window::Pair& stride, const Window::Pair& before,
+            const Window::Pair& size) {
+  const Tensor whole =
+      fitted(fitted(x, 1, before[0], size[0] * stride[0]), 2, before[1], size[1] * stride[1]);
   const Tensor cut = reshape(whole, {x.dim(0), size[0], stride[0], size[1], -1});
   const Tensor folded = reshape(transpose(cut, {0, 1, 3, 2, 4}), {x.dim(0), size[0], size[1], -1});
   return fitted(folded, 3, 0, 8 * divide_up(folded.dim(3), 8));
 }
 
 Tensor with_folded_stride(const Window& window, const Tensor& x, const Tensor& weight, const Dims& result) {
-  const Window taps{.size = {divide_up(window.size[0], window.stride[0]), divide_up(window.size[1], window.stride[1])}};
+  const Window taps{
+      .size = {divide_up(window.size[0], window.stride[0]), divide_up(window.size[1], window.stride[1])}};
   const Tensor input =
       fold(x, window.stride, window.pad_before, {result[1] + taps.size[0] - 1, result[2] + taps.size[1] - 1});
   const Tensor kernel =
@@ -82,7 +85,8 @@ Tensor phase_of_gradient(const Window& window, const Tensor& cotangent, Tensor w
     weight = strided_slice(weight, 2 + axis, shifted % stride, window.size[axis], stride);
     own.size[axis] = weight.dim(2 + axis);
     own.pad_before[axis] = shifted / stride;
-    own.pad_after[axis] = cotangent.dim(1 + axis) + own.size[axis] - 1 - size[1 + axis] - own.pad_before[axis];
+    own.pad_after[axis] =
+        cotangent.dim(1 + axis) + own.size[axis] - 1 - size[1 + axis] - own.pad_before[axis];
   }
   return graph::emit({Kind::convolution_input_grad}, {cotangent, weight}, {cotangent.dtype(), size}, own);
 }
@@ -134,7 +138,8 @@ Override pointwise_products() {
   return {convolving_by(pointwise,
                         [](const Window& w, const Dims&) {
                           const Window::Pair one{1, 1};
-                          return w.size == one && w.stride == one && w.groups == 1 && w.pad_before == Window::Pair{} && w.pad_after == Window::Pair{};
+                          return w.size == one && w.stride == one && w.groups == 1 &&
+                                 w.pad_before == Window::Pair{} && w.pad_after == Window::Pair{};
                         }),
           convolving(16, {{"grouped", {.kernel = 1}}})};
 }

@@ -16,7 +16,8 @@ Values portably(const Values& operands, const graph::Body& body) {
   const auto block = graph::trace_block(graph::shapes_of(operands), body);
   return graph::replay(*block, graph::substituting(block->parameters, operands),
                        [](const Node& node, const Values& in) -> Lowered {
-                         const auto* rewriting = std::get_if<lower::Rewriting*>(&lower::portable(node.kind()));
+                         const auto* rewriting =
+                             std::get_if<lower::Rewriting*>(&lower::portable(node.kind()));
                          return rewriting != nullptr ? Lowered((*rewriting)(node, in)) : std::nullopt;
                        });
 }
@@ -26,8 +27,10 @@ Dict<Override> overrides(int capability) {
                      {"first_convolution", folded_strides()},
                      {"strided_groups", gradients_by_phase()}};
   if (capability >= 80) all.set("attention", attention_by_cudnn());
-  if (environment("SCULLER_X").find("pointwise") != std::string::npos) all.set("pointwise", pointwise_products());
-  for (const auto& name : all.names()) if (environment("SCULLER_X").find("no_" + name) != std::string::npos) all = all.without(name);
+  if (environment("SCULLER_X").find("pointwise") != std::string::npos)
+    all.set("pointwise", pointwise_products());
+  for (const auto& name : all.names())
+    if (environment("SCULLER_X").find("no_" + name) != std::string::npos) all = all.without(name);
   return all;
 }
 

@@ -89,10 +89,10 @@ Values call_cudnn(Name target, const Node& node, const Values& operands, const V
   results.push_back({DType::u8, {0}});  // XLA makes this the workspace.
   std::vector<Dims> layouts = lower::row_major(results);
   std::fill_n(layouts.begin(), likes.size(), Dims{3, 1, 2, 0});
-  const std::string attributes = fmt::format(
-      "call_target_name = \"__cudnn$fmha{}\", api_version = 2 : i32, backend_config = {}, {}", target,
-      json(settings_for(node, operands[0], operands[1]).dump()).dump(),
-      lower::layout_attributes(lower::row_major(graph::shapes_of(operands)), layouts));
+  const std::string attributes =
+      fmt::format("call_target_name = \"__cudnn$fmha{}\", api_version = 2 : i32, backend_config = {}, {}",
+                  target, json(settings_for(node, operands[0], operands[1]).dump()).dump(),
+                  lower::layout_attributes(lower::row_major(graph::shapes_of(operands)), layouts));
   return lower::emit_instruction({"custom_call", attributes}, operands, results);
 }
 
@@ -130,18 +130,19 @@ Lowered lower_cudnn_attention_grad(const Node& node, const Values& all) {
 
   Values gradients;
   for (const int i : {0, 1, 2}) gradients.push_back(from_cudnn(found[i], in[i]));
-  if (has_bias)
-    gradients.push_back(vjp({{"", own[3]}}, {{"", found[3]}}, {{"", in[3]}})[""]);
+  if (has_bias) gradients.push_back(vjp({{"", own[3]}}, {{"", found[3]}}, {{"", in[3]}})[""]);
   return gradients;
 }
 
 Tensors attention_specimens(Scope s) {
   const auto heads = [](Scope own, int64_t queries, int64_t keys, int64_t width) {
-    return Heads{noise_input(own, "query", {4, 3, queries, width}), noise_input(own, "key", {4, 3, keys, width}),
+    return Heads{noise_input(own, "query", {4, 3, queries, width}),
+                 noise_input(own, "key", {4, 3, keys, width}),
                  noise_input(own, "value", {4, 3, keys, width})};
   };
-  return {{"plain", attend(heads(s / "plain", 261, 270, 64))},
-          {"biased", attend(heads(s / "biased", 49, 49, 32), {.bias = noise_input(s, "bias", {2, 3, 49, 49})})}};
+  return {
+      {"plain", attend(heads(s / "plain", 261, 270, 64))},
+      {"biased", attend(heads(s / "biased", 49, 49, 32), {.bias = noise_input(s, "bias", {2, 3, 49, 49})})}};
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// XLA makes the gradient of max pooling an atomic scatter, which is slow and does not repeat. Here the forward
-// pass notes in a byte which tap won, and the backward pass needs nothing else of the input.
+// XLA makes the gradient of max pooling an atomic scatter, which is slow and does not repeat. Here the
+// forward pass notes in a byte which tap won, and the backward pass needs nothing else of the input.
 
 #include <fmt/core.h>
 
@@ -18,7 +18,8 @@ using graph::Window;
 
 constexpr int64_t kMostTaps = 25;
 
-Tensor pad_picture(const Tensor& x, double value, Window::Pair before, Window::Pair between, Window::Pair size) {
+Tensor pad_picture(const Tensor& x, double value, Window::Pair before, Window::Pair between,
+                   Window::Pair size) {
   Dims low(4), high(4), interior(4);
   for (const int axis : {0, 1}) {
     low[1 + axis] = before[axis];

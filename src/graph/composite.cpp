@@ -27,7 +27,8 @@ Values composite_rule(const Backward& d) {
                          numbered_floats(inputs)));
   };
   const auto& own = d.node.get<Composite>();
-  return emit_composite(own.gradient, operands, own.backward ? own.backward : Body(backward), {.settings = own.settings});
+  return emit_composite(own.gradient, operands, own.backward ? own.backward : Body(backward),
+                        {.settings = own.settings});
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "graph/control.h"
 #include "graph/region.h"
 #include "graph/replay.h"
+#include "sculler/graph/ops.h"
 
 namespace sculler::graph {
 namespace {
@@ -49,8 +50,7 @@ class Overlapper {
         if (bucket_bytes_ >= std::clamp(unfound_bytes_, kLeastBucketBytes, kFullBucketBytes))
           send_bucket({landmark->second});
       }
-      now_.merge(
-          substituting(node->outputs(), regathers(*node) ? with_own_weights(*node) : copy_node(*node, now_)));
+      now_.merge(substituting(node->outputs(), traced_again(*node)));
     }
     fill_bucket(std::numeric_limits<int>::max());
     send_bucket({});
@@ -82,6 +82,16 @@ class Overlapper {
       landmarks_.emplace(node.get(), starts_block(*node) ? node->inputs.back() : *weight);
       stage = static_cast<int>(landmarks_.size());
     }
+  }
+
+  Values traced_again(const Node& node) {
+    if (regathers(node)) return with_own_weights(node);
+    const bool is_copy = node.kind() == Kind::identity || node.kind() == Kind::cast;
+    if (!is_copy || !is_gathered(now_.at(node.inputs[0]))) return copy_node(node, now_);
+    // A weight travels in the type in which it is used.
+    const Node& gather = Node::of(now_.at(node.inputs[0]));
+    if (gather.shapes == node.shapes) return gather.outputs();
+    return {all_gather(cast(gather.inputs[0], node.shapes[0].dtype), gather.get<int>())};
   }
 
   int stage_of(const Tensor& x) const {
@@ -145,7 +155,7 @@ class Overlapper {
     for (const Tensor& input : node.inputs) inputs.emplace(input, now_.at(input));
     if (node.kind() == Kind::recompute) return copy_node(node, inputs);
 
-    // The weights go around the barrier, so that XLA can cast them to 16 bits before it gathers them.
+    // The weights go around the barrier, so that they can be cast before they are gathered.
     Values others;
     for (const Tensor& input : node.inputs) {
       if (!is_gathered(input)) others.push_back(inputs.at(input));

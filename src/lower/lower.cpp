@@ -103,10 +103,10 @@ Module lower(const TensorFn& function, const Signature& inputs, const Options& o
     module.outputs.set(name, with_rows_scaled(port, options.processes, 1));
   }
   for (const auto& [name, port] : inputs) {
-    module.donated.push_back(is_donated(name, options));
-    interface.aliases.push_back(
-        module.donated.back() ? std::optional(aliased_output(name, port, module.outputs)) : std::nullopt);
+    module.donated.push_back(
+        is_donated(name, options) ? std::optional(aliased_output(name, port, module.outputs)) : std::nullopt);
   }
+  interface.aliases = module.donated;
   module.text = print_module(*simplify(*traced, options), interface);
   return module;
 }

@@ -37,7 +37,7 @@ struct Options {
 struct Module {
   std::string text;
   Signature outputs;
-  std::vector<bool> donated;  ///< For each input.
+  std::vector<std::optional<int>> donated;  ///< For each input, the output that takes its memory.
 };
 
 Module lower(const TensorFn& function, const Signature& inputs, const Options& options);

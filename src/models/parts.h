@@ -43,8 +43,8 @@ Tensor as_tokens(Tensor x);
 /// Multiplies each channel by the weight `name`, in f32.
 Tensor layer_scale(Scope s, Name name, Tensor x, double first_value);
 
-/// `x` plus a branch under drop path. The sum is bf16 if the branch is, and otherwise f32: f16 could overflow,
-/// and in 16 bits a branch that layer_scale starts small would be rounded away.
+/// `x` plus a branch under drop path. The sum is bf16 if the branch is, and otherwise f32: f16 could
+/// overflow, and in 16 bits a branch that layer_scale starts small would be rounded away.
 Tensor add_branch(Scope s, Tensor x, Tensor branch, double drop_rate);
 
 /// `block(s, x, rest...)`, as a unit of gradient checkpointing.

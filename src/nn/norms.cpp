@@ -56,9 +56,10 @@ Tensor layer_norm(Scope s, Tensor x, const LayerNorm& options) {
     const DType wide = normalized.dtype();
     return cast(normalized * cast(in[1], wide) + cast(in[2], wide), in[0].dtype());
   };
-  return graph::composite(
-      graph::Kind::layer_norm, {x, weight, bias}, normalize,
-      {graph::Kind::layer_norm_grad, {std::bit_cast<int64_t>(eps)}, std::bind_front(layer_norm_backward, eps)});
+  return graph::composite(graph::Kind::layer_norm, {x, weight, bias}, normalize,
+                          {graph::Kind::layer_norm_grad,
+                           {std::bit_cast<int64_t>(eps)},
+                           std::bind_front(layer_norm_backward, eps)});
 }
 
 Tensor response_norm(Scope s, Tensor x) {

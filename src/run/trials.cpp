@@ -77,9 +77,12 @@ StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t
   return time;
 }
 
-lower::Module lowered_step(const Setup& setup, const Recipe& recipe, bool has_several_hosts, const lower::Lowerings& overrides) {
-  return lower_training_step(recipe, setup.loading(/*training=*/true), setup.sample_fields(),
-                             has_several_hosts, overrides);
+lower::Module lowered_step(const Setup& setup, Recipe recipe, const Economy& economy, bool has_several_hosts,
+                           const lower::Lowerings& overrides) {
+  LoaderOptions loading = setup.loading(/*training=*/true);
+  loading.layout = economy.layout;
+  recipe.shard_weights = economy.shard_weights;
+  return lower_training_step(recipe, loading, setup.sample_fields(), has_several_hosts, overrides);
 }
 
 }  // namespace sculler

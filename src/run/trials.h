@@ -4,6 +4,7 @@
 
 #include "lower/lower.h"
 #include "sculler/run/setup.h"
+#include "train/economy.h"
 
 // What can be tried before a run.
 namespace sculler {
@@ -29,7 +30,8 @@ StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t
                    const std::string& profile_folder);
 
 /// The training step for devices that need not be here.
-lower::Module lowered_step(const Setup& setup, const Recipe& recipe, bool has_several_hosts, const lower::Lowerings& overrides);
+lower::Module lowered_step(const Setup& setup, Recipe recipe, const Economy& economy, bool has_several_hosts,
+                           const lower::Lowerings& overrides);
 
 /// Checks transfers, collectives, operations, training and a checkpoint, and says how each went. Every host
 /// must call it.

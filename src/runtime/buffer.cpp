@@ -25,9 +25,12 @@ void download(const pjrt::Plugin& plugin, PJRT_Buffer* part, const Array& into) 
 
 }  // namespace
 
-void Buffer::Impl::add_part(PJRT_Buffer* part) {
-  const pjrt::Plugin& plugin = owner->plugin;
-  parts.push_back(plugin.own(part, plugin->PJRT_Buffer_Destroy, &PJRT_Buffer_Destroy_Args::buffer));
+// Unlike Plugin::own's, this deleter is small enough to need no allocation.
+pjrt::Owned<PJRT_Buffer> Buffer::Impl::own(PJRT_Buffer* part) const {
+  return {part, [plugin = &owner->plugin](PJRT_Buffer* doomed) {
+            pjrt::Padded args(PJRT_Buffer_Destroy_Args{.buffer = doomed});
+            plugin->consume((*plugin)->PJRT_Buffer_Destroy(&args.value));
+          }};
 }
 
 Buffer::Impl& Buffer::impl() const {
@@ -65,6 +68,8 @@ Arrays to_host(const Buffers& buffers) {
   for (const auto& [name, buffer] : buffers) arrays.set(name, buffer.to_host());
   return arrays;
 }
+
+void update_in_place(const Buffer& buffer) { buffer.impl().is_updated_in_place = true; }
 
 void when_ready(const Buffer& buffer, std::function<void()> then) {
   const pjrt::Plugin& plugin = buffer.impl().owner->plugin;

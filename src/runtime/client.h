@@ -60,8 +60,9 @@ struct Buffer::Impl {
   lower::Port port;
   std::vector<pjrt::Owned<PJRT_Buffer>> parts{};  ///< One for each device.
   bool donated = false;
+  bool is_updated_in_place = false;
 
-  void add_part(PJRT_Buffer* part);
+  pjrt::Owned<PJRT_Buffer> own(PJRT_Buffer* part) const;
 };
 
 }  // namespace sculler

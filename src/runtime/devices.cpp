@@ -60,7 +60,7 @@ Buffer upload(const std::shared_ptr<Devices::Impl>& owner, const Array& array, c
                      .num_dims = part.dims().size(),
                      .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,
                      .device = owner->devices[place]});
-    buffer->add_part(started.buffer);
+    buffer->parts.push_back(buffer->own(started.buffer));
     // The capture keeps the memory alive until the plugin has read it.
     plugin.on_ready(started.done_with_host_buffer, [part] {});
   }
@@ -164,6 +164,17 @@ Buffers store_in_shards(const Devices& devices, const Arrays& arrays) {
 }
 
 bool is_in_shards(const Buffer& buffer) { return buffer.impl().port.shard_axis.has_value(); }
+
+int64_t memory_capacity(const Devices& devices) {
+  const Devices::Impl& impl = *devices.impl();
+  pjrt::Padded stats(PJRT_Device_MemoryStats_Args{.device = impl.devices[0]});
+  const bool is_told = impl.plugin.consume(impl.plugin->PJRT_Device_MemoryStats(&stats.value)).empty();
+  return is_told && stats.value.bytes_limit_is_set ? stats.value.bytes_limit : 0;
+}
+
+bool is_out_of_memory(const Error& error) {
+  return Name(error.what()).find(pjrt::kOutOfMemory) != Name::npos;
+}
 
 cluster::Hosts& hosts_of(const Devices& devices) { return devices.impl()->hosts; }
 

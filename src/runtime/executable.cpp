@@ -21,11 +21,15 @@ std::string processor_features() {
   return "";
 }
 
-void store(const CompileCache& cache, const std::string& key, const pjrt::Plugin& plugin,
-           PJRT_LoadedExecutable* loaded) {
-  const auto executable = plugin.own(
+pjrt::Owned<PJRT_Executable> executable_of(const pjrt::Plugin& plugin, PJRT_LoadedExecutable* loaded) {
+  return plugin.own(
       plugin.call(plugin->PJRT_LoadedExecutable_GetExecutable, {.loaded_executable = loaded}).executable,
       plugin->PJRT_Executable_Destroy, &PJRT_Executable_Destroy_Args::executable);
+}
+
+void store(const CompileCache& cache, const std::string& key, const pjrt::Plugin& plugin,
+           PJRT_LoadedExecutable* loaded) {
+  const auto executable = executable_of(plugin, loaded);
   pjrt::Padded args(PJRT_Executable_Serialize_Args{.executable = executable.get()});
   // A plugin that cannot serialise compiles each time.
   if (!plugin.consume(plugin->PJRT_Executable_Serialize(&args.value)).empty()) return;
@@ -47,6 +51,14 @@ std::string program_key(const Devices::Impl& devices, const std::string& module,
                                : devices.libraries;
   return CompileCache::key({module, options, build, devices.version, devices.kind, devices.topology, host,
                             environment("XLA_FLAGS"), environment("LIBTPU_INIT_ARGS")});
+}
+
+Estimate memory_of(const pjrt::Plugin& plugin, PJRT_Executable* executable) {
+  const auto memory = plugin.call(plugin->PJRT_Executable_GetCompiledMemoryStats, {.executable = executable});
+  return {.memory_bytes = memory.generated_code_size_in_bytes + memory.argument_size_in_bytes +
+                          memory.output_size_in_bytes - memory.alias_size_in_bytes +
+                          memory.temp_size_in_bytes,
+          .temporary_bytes = memory.temp_size_in_bytes};
 }
 
 Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module module)
@@ -73,6 +85,10 @@ Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module modul
   if (places_.size() != owner_->devices.size() || std::ranges::max(places_) >= places_.size()) {
     fail("the plugin compiled the program for other devices than those it was asked to");
   }
+}
+
+Estimate Executable::memory() const {
+  return memory_of(owner_->plugin, executable_of(owner_->plugin, loaded_.get()).get());
 }
 
 void Executable::adopt(PJRT_LoadedExecutable* loaded) {
@@ -130,23 +146,39 @@ void Executable::await_last_launch() const {
   for (auto& event : std::exchange(owner_->last_launch, {})) owner_->plugin.await(event.release());
 }
 
-void Executable::retire_donated(const Buffers& inputs) {
-  constexpr size_t kLaunchesAhead = 2;
-  if (spent_.size() == kLaunchesAhead) spent_.pop_front();
-  spent_.emplace_back();
+// `results` has each device's part of each output.
+Buffers Executable::take_outputs(const Buffers& inputs, std::vector<std::vector<PJRT_Buffer*>>& results) {
+  std::vector<pjrt::Owned<PJRT_Buffer>>& spent = spent_.at(launches_++ % spent_.size());
+  spent.clear();
   size_t index = 0;
   for (const auto& [name, buffer] : inputs) {
-    if (!module_.donated[index++]) continue;
+    const std::optional<int> output = module_.donated[index++];
+    if (!output) continue;
     Buffer::Impl& donor = buffer.impl();
-    std::ranges::move(donor.parts, std::back_inserter(spent_.back()));
-    donor.donated = true;
+    donor.donated = !donor.is_updated_in_place;
+    for (size_t place = 0; place < results.size(); ++place) {
+      PJRT_Buffer* next = donor.donated ? nullptr : std::exchange(results[place][*output], nullptr);
+      spent.push_back(std::exchange(donor.parts[place], donor.own(next)));
+    }
   }
+
+  Buffers outputs;
+  index = 0;
+  for (const auto& [name, port] : module_.outputs) {
+    const size_t own = index++;
+    if (results[0][own] == nullptr) continue;
+    const auto output = std::make_shared<Buffer::Impl>(Buffer::Impl{owner_, port});
+    for (const std::vector<PJRT_Buffer*>& parts : results) output->parts.push_back(output->own(parts[own]));
+    outputs.set(name, Buffer(output));
+  }
+  return outputs;
 }
 
 Buffers Executable::run(const Buffers& inputs) {
   check_inputs(inputs);
   const size_t devices = places_.size();
   std::vector<std::vector<PJRT_Buffer*>> arguments(devices);
+  for (std::vector<PJRT_Buffer*>& list : arguments) list.reserve(inputs.size());
   std::vector<std::vector<PJRT_Buffer*>> results(devices, std::vector<PJRT_Buffer*>(module_.outputs.size()));
   for (const auto& [name, buffer] : inputs) {
     for (size_t place = 0; place < devices; ++place)
@@ -180,15 +212,7 @@ Buffers Executable::run(const Buffers& inputs) {
     owner_->last_launch.push_back(
         owner_->plugin.own(end, owner_->plugin->PJRT_Event_Destroy, &PJRT_Event_Destroy_Args::event));
   }
-  retire_donated(inputs);
-
-  Buffers outputs;
-  for (const auto& [name, port] : module_.outputs) {
-    const auto output = std::make_shared<Buffer::Impl>(Buffer::Impl{owner_, port});
-    for (size_t place = 0; place < devices; ++place) output->add_part(results[place][outputs.size()]);
-    outputs.set(name, Buffer(output));
-  }
-  return outputs;
+  return take_outputs(inputs, results);
 }
 
 }  // namespace sculler

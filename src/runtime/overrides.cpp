@@ -25,7 +25,8 @@ bool is_sound(const Devices& devices, const std::string& name) {
   const CompileCache cache(cache_folder() + "/programs");
   const std::string key = program_key(
       impl, lower_specimens(impl, one, inputs_for(one.specimens), DType::bf16, one.lowerings).text, "agrees");
-  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return true;
+  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key)))
+    return true;
 
   std::string failure;
   try {

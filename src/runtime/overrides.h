@@ -12,8 +12,9 @@ std::vector<std::string> override_names(const Devices& devices);
 /// Runs an override's specimens with it and without, and returns their distance. It throws unless they agree.
 double compare_override(const Devices& devices, Name name, DType compute);
 
-/// Lowers with the overrides that agree on these devices. It compares those that the module needs, unless that
-/// has been done on such a card with such libraries, and drops the ones that fail. Every host must call it.
+/// Lowers with the overrides that agree on these devices. It compares those that the module needs, unless
+/// that has been done on such a card with such libraries, and drops the ones that fail. Every host must call
+/// it.
 lower::Module lower_with_overrides(const Devices& devices,
                                    const std::function<lower::Module(const lower::Lowerings&)>& lower_with);
 

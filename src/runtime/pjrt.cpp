@@ -76,10 +76,8 @@ void Plugin::check(PJRT_Error* error) const {
     fail("{}", text);
   }
   // The lines after the first list every large buffer. It is a refusal, so that no launcher repeats it.
-  refuse(
-      "the devices ran out of memory ({}); lower -b (`batch_size`), and keep the size of an update with "
-      "`grad_accum_steps`",
-      text.substr(0, text.find('\n')));
+  refuse("{} ({}); lower -b (`batch_size`), and keep the size of an update with `grad_accum_steps`",
+         kOutOfMemory, text.substr(0, text.find('\n')));
 }
 
 void Plugin::await(PJRT_Event* event) const {

@@ -26,6 +26,9 @@ struct Padded {
 template <class T>
 using Owned = std::unique_ptr<T, std::function<void(T*)>>;
 
+/// How the text of an Error begins when a plugin finds no room.
+inline constexpr Name kOutOfMemory = "the devices ran out of memory";
+
 /// A plugin that has been loaded and initialised. It is never unloaded.
 class Plugin {
  public:

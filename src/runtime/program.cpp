@@ -78,6 +78,10 @@ struct Program::Impl {
   }
 };
 
+Estimate memory_of(const Program& program) {
+  return program.impl_->compiled.empty() ? Estimate() : program.impl_->compiled.back().second.memory();
+}
+
 double seconds_compiling() { return compile_seconds; }
 
 Program jit(Devices devices, TensorFn function, JitOptions options) {

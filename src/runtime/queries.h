@@ -1,7 +1,9 @@
 #pragma once
 
 #include "cluster/hosts.h"
-#include "sculler/runtime/devices.h"
+#include "runtime/estimate.h"
+#include "sculler/base/error.h"
+#include "sculler/runtime/program.h"
 
 // What the rest of sculler may ask the runtime, beyond the public interface.
 namespace sculler {
@@ -22,6 +24,17 @@ cluster::Hosts& hosts_of(const Devices& devices);
 /// return one that is donated in parts again. Only a program can put it together for the host.
 Buffers store_in_shards(const Devices& devices, const Arrays& arrays);
 bool is_in_shards(const Buffer& buffer);
+
+/// From now on, a program to which this buffer is donated leaves its output in it, and does not return that.
+void update_in_place(const Buffer& buffer);
+
+/// The memory that a program needs as it was last compiled. 0 until it has been.
+Estimate memory_of(const Program& program);
+
+/// The bytes that programs can have of one device. 0 if the plugin does not say.
+int64_t memory_capacity(const Devices& devices);
+
+bool is_out_of_memory(const Error& error);
 
 /// Whether the devices compute faster in bfloat16 than in float32.
 bool has_fast_bfloat16(const Devices& devices);

@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "cuda/cuda.h"
 #include "runtime/compile_options.h"
+#include "runtime/executable.h"
 #include "runtime/gpu_sharing.h"
 #include "runtime/hardware.h"
 #include "runtime/plugins.h"
@@ -160,7 +161,7 @@ Forecast forecast(const Target& target, const Estimate& estimate, int device_bat
   return result;
 }
 
-Estimate compile_for(const Target& target, int devices, const lower::Module& module, int64_t open_turns) {
+Estimate compile_for(const Target& target, int devices, const lower::Module& module) {
   if (!std::filesystem::exists(default_plugin(target.platform))) {
     fail("the compiler for {} is not here; `sculler devices --install {}` fetches it", target.name,
          target.platform);
@@ -201,18 +202,11 @@ Estimate compile_for(const Target& target, int devices, const lower::Module& mod
   const auto executable = plugin.own(compile.value.executable, plugin->PJRT_Executable_Destroy,
                                      &PJRT_Executable_Destroy_Args::executable);
 
-  const auto memory =
-      plugin.call(plugin->PJRT_Executable_GetCompiledMemoryStats, {.executable = executable.get()});
-  Estimate estimate;
-  estimate.memory_bytes = memory.generated_code_size_in_bytes + memory.argument_size_in_bytes +
-                          memory.output_size_in_bytes - memory.alias_size_in_bytes +
-                          memory.temp_size_in_bytes;
-  estimate.temporary_bytes = memory.temp_size_in_bytes;
+  Estimate estimate = memory_of(plugin, executable.get());
   estimate.fits = estimate.memory_bytes <= target.memory_bytes;
   if (target.platform == "tpu")
     estimate.cycles = estimated_cycles(optimized_program(plugin, executable.get()));
-  if (target.platform == "cuda")
-    estimate.traffic = traffic_of(optimized_program(plugin, executable.get()), open_turns);
+  if (target.platform == "cuda") estimate.traffic = traffic_of(optimized_program(plugin, executable.get()));
   return estimate;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lower/lower.h"
-#include "runtime/traffic.h"
+#include "runtime/estimate.h"
 
 namespace sculler {
 
@@ -26,17 +26,6 @@ Target find_target(const std::string& name, int slices = 1);
 /// Those that a run there takes, if they all agree with their portable forms.
 lower::Lowerings overrides_for(const Target& target);
 
-struct Estimate {
-  bool fits = true;
-  int64_t memory_bytes = 0;     ///< On each device. For a program that does not fit, it may be too low.
-  int64_t temporary_bytes = 0;  ///< The part of that which only lives during a run.
-
-  /// The TPU compiler's own figure for one run. Loop bodies count once, and collectives not at all.
-  std::optional<double> cycles{};
-
-  std::optional<Traffic> traffic{};  ///< On a GPU.
-};
-
 /// What follows from an Estimate for a step of `device_batch` images on each device.
 struct Forecast {
   std::optional<int64_t> largest_batch{};     ///< As though all temporaries grew with it, which errs low.
@@ -45,7 +34,7 @@ struct Forecast {
 
 Forecast forecast(const Target& target, const Estimate& estimate, int device_batch);
 
-/// Compiles a portable module for the first `devices` devices of a target. For `open_turns`, see traffic_of.
-Estimate compile_for(const Target& target, int devices, const lower::Module& module, int64_t open_turns = 1);
+/// Compiles a portable module for the first `devices` devices of a target.
+Estimate compile_for(const Target& target, int devices, const lower::Module& module);
 
 }  // namespace sculler

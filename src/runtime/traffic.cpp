@@ -85,7 +85,7 @@ class TrafficCounter {
       computations_[integer_at(computation, kComputationId)] = computation;
   }
 
-  Traffic of_computation(int64_t id, int64_t open_turns = 1) const {
+  Traffic of_computation(int64_t id) const {
     if (!computations_.contains(id)) fail("the optimised program has no computation {}", id);
     std::map<int64_t, int64_t> sizes;
     Traffic total;
@@ -95,18 +95,18 @@ class TrafficCounter {
       sizes[integer_at(instruction, kInstructionId)] = bytes;
       const std::vector<int64_t> operands = integers_at(instruction, kOperandIds);
       for (const int64_t operand : std::set(operands.begin(), operands.end())) bytes += sizes.at(operand);
-      add_traffic(total, of_instruction(instruction, bytes, open_turns));
+      add_traffic(total, of_instruction(instruction, bytes));
     }
     return total;
   }
 
  private:
-  Traffic of_instruction(std::string_view instruction, int64_t bytes, int64_t open_turns) const {
+  Traffic of_instruction(std::string_view instruction, int64_t bytes) const {
     const std::string_view opcode = string_at(instruction, kOpcode);
     const std::vector<int64_t> called = integers_at(instruction, kCalledIds);
     if (launches_nothing(opcode)) return {};
-    if (opcode == "call" || opcode == "async-start") return of_computation(called.at(0), open_turns);
-    if (opcode == "while") return of_loop(instruction, called.at(0), called.at(1), open_turns);
+    if (opcode == "call" || opcode == "async-start") return of_computation(called.at(0));
+    if (opcode == "while") return of_loop(instruction, called.at(0), called.at(1));
     if (opcode != "conditional") return {.kernels = 1, .bytes = bytes};
     Traffic costliest;
     for (const int64_t branch : called) {
@@ -115,11 +115,11 @@ class TrafficCounter {
     return costliest;
   }
 
-  Traffic of_loop(std::string_view loop, int64_t body, int64_t condition, int64_t open_turns) const {
-    int64_t turns = open_turns;
+  Traffic of_loop(std::string_view loop, int64_t body, int64_t condition) const {
+    int64_t turns = 1;
     const bool is_known =
         RE2::PartialMatch(config_of(loop), R"re("known_trip_count":\s*\{\s*"n":\s*"(\d+)")re", &turns);
-    Traffic total{.is_partial = !is_known && open_turns == 1};
+    Traffic total{.is_partial = !is_known};
     add_traffic(total, of_computation(body), turns);
     // A GPU that knows the count never runs the condition.
     if (!is_known) add_traffic(total, of_computation(condition), turns + 1);
@@ -139,9 +139,9 @@ class TrafficCounter {
 
 }  // namespace
 
-Traffic traffic_of(std::string_view program, int64_t open_turns) {
+Traffic traffic_of(std::string_view program) {
   const std::string_view module = string_at(program, kHloModule);
-  return TrafficCounter(module).of_computation(integer_at(module, kEntryId), open_turns);
+  return TrafficCounter(module).of_computation(integer_at(module, kEntryId));
 }
 
 }  // namespace sculler

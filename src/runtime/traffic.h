@@ -13,8 +13,7 @@ struct Traffic {
   bool is_partial = false;  ///< Whether a loop's turns are unknown, and so counted as one.
 };
 
-/// From a serialised HloModuleProtoWithConfig, after XLA's optimisations. `open_turns` is how often an
-/// outermost loop turns whose count is an input.
-Traffic traffic_of(std::string_view program, int64_t open_turns = 1);
+/// From a serialised HloModuleProtoWithConfig, after XLA's optimisations.
+Traffic traffic_of(std::string_view program);
 
 }  // namespace sculler

@@ -87,8 +87,16 @@ Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& layout,
   }
   return [this, &training = trainings_.at(kind), sent = send(from_host)] {
     const profile::Span launching("launching");
-    return store_.keep(call(training.program, store_.buffers(training.state), sent, "training"));
+    return call(training.program, store_.buffers(training.state), sent, "training");
   };
+}
+
+Estimate Engine::training_memory() const {
+  Estimate most;
+  for (const auto& [kind, training] : trainings_) {
+    if (const Estimate own = memory_of(training.program); own.memory_bytes > most.memory_bytes) most = own;
+  }
+  return most;
 }
 
 Launch Engine::stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "runtime/estimate.h"
 #include "sculler/runtime/program.h"
 #include "step/inputs.h"
 #include "step/store.h"
@@ -37,6 +38,9 @@ class Engine {
                         int frozen_groups, const std::optional<Requests>& requests);
   Launch stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
                           const std::optional<Requests>& requests);
+
+  /// Of the hungriest training step that has been compiled.
+  Estimate training_memory() const;
 
   // See Store.
   Arrays download(Name prefix = "", bool is_wanted = true) { return store_.download(prefix, is_wanted); }

@@ -154,7 +154,8 @@ lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, c
   for (const Arrays& whole : {packed(packing_of_inputs(inputs), inputs.replicated), frozen}) {
     for (const auto& [name, array] : whole) signature.set(name, {array.shape()});
   }
-  return lower::lower(step.function, signature, {.devices = layout.devices, .overrides = overrides, .donate = state_prefixes()});
+  return lower::lower(step.function, signature,
+                      {.devices = layout.devices, .overrides = overrides, .donate = state_prefixes()});
 }
 
 }  // namespace sculler

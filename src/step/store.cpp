@@ -31,12 +31,6 @@ Buffers Store::buffers(const StateLayout& layout) {
   return found;
 }
 
-Buffers Store::keep(const Buffers& outputs) {
-  Buffers others;
-  for (const auto& [name, output] : outputs) (buffers_.contains(name) ? buffers_ : others).set(name, output);
-  return others;
-}
-
 void Store::place_missing(const StateLayout& layout) {
   Dict<Variable> missing;
   for (const auto& [name, variable] : layout.variables) {
@@ -54,6 +48,7 @@ void Store::place_missing(const StateLayout& layout) {
       continue;
     }
     buffers_.merge(devices_.replicate({{name, array}}));
+    update_in_place(buffers_[name]);
     packing_.set(name, layout.packing[name]);
     for (const auto& [member, shape] : packing_[name]) entries_.set(member, std::nullopt);
   }
@@ -63,6 +58,7 @@ void Store::place_alone(Name name, const Array& array) {
   const Arrays entry{{std::string(name), array}};
   buffers_.merge(starts_with_any(name, sharded_prefixes_) ? store_in_shards(devices_, entry)
                                                           : devices_.replicate(entry));
+  update_in_place(buffers_[name]);
   entries_.set(name, std::nullopt);
 }
 

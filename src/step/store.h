@@ -12,11 +12,9 @@ class Store {
   /// `first` stays on the host until it is needed, since a checkpoint may replace it.
   Store(Devices devices, std::vector<std::string> sharded_prefixes, uint64_t seed, const Arrays& first);
 
-  /// The buffers for a program. An entry that is missing gets its first value.
+  /// The buffers for a program, which updates them in place if they are donated. An entry that is missing
+  /// gets its first value.
   Buffers buffers(const StateLayout& layout);
-
-  /// Takes the state from a program's outputs, and returns the others.
-  Buffers keep(const Buffers& outputs);
 
   /// The entries whose names begin with `prefix`, with those names. Every host must call it. Unless it
   /// `is_wanted` here, this one only helps to put shards together, and gets nothing.

@@ -6,7 +6,9 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "nn/groups.h"
+#include "runtime/queries.h"
 #include "sculler/tasks/tasks.h"
+#include "train/economy.h"
 #include "train/learner.h"
 
 namespace sculler {
@@ -130,6 +132,17 @@ class Fitting {
     notify(learner_, &Callback::after_step);
   }
 
+  Requests train_until(Pipeline& pipeline, int64_t end) try {
+    return pipeline.run_until(end);
+  } catch (const Error& error) {
+    if (!is_out_of_memory(error)) throw;
+    const Economy now{training_.options().layout, learner_.recipe().shard_weights};
+    const std::optional<Economy> wanted =
+        economized(now, impl_.engine.training_memory(), memory_capacity(learner_.devices()));
+    if (!wanted) throw;
+    refuse("{}: try {}", error.what(), options_for(*wanted, now));
+  }
+
   // Runs what is left of the epoch's updates. Returns whether the fit goes on.
   bool train_epoch() {
     const int64_t end = std::min(per_epoch_, impl_.last_step - at(0).step());
@@ -150,7 +163,7 @@ class Fitting {
                       finish);
     const int64_t interval = options_.checkpoint_interval > 0 ? options_.checkpoint_interval : per_epoch_;
     while (history_.next_update < end) {
-      heard_.add(pipeline.run_until(std::min(end, (history_.next_update / interval + 1) * interval)));
+      heard_.add(train_until(pipeline, std::min(end, (history_.next_update / interval + 1) * interval)));
       history_.next_update = std::exchange(heard_[Requests::end_epoch], 0) > 0 ? end : pipeline.next();
       history_.is_scored = false;
       const bool must_end = heard_[Requests::stop] > 0 || heard_[Requests::end_fit] > 0;

@@ -112,10 +112,9 @@ TEST(CompileOptions, HaveXlasDefaultsForAnAccelerator) {
 
 TEST(Traffic, CountsEachTurnOfALoop) {
   constexpr int64_t kBytes = 4 << 20;
-  const auto counted = [](const TensorFn& function, int64_t open_turns = 1) {
+  const auto counted = [](const TensorFn& function) {
     const lower::Signature inputs{{"x", {{DType::f32, {kBytes / 4}}}}, {"turns", {{DType::i32, {}}}}};
-    return *compile_for(find_target("h100"), 1, lower::lower(function, inputs, {.donate = {"x"}}), open_turns)
-                .traffic;
+    return *compile_for(find_target("h100"), 1, lower::lower(function, inputs, {.donate = {"x"}})).traffic;
   };
   const auto turn = [](const Tensors& in, Tensor /*i*/) { return Tensors{{"x", sin(in["x"])}}; };
   const Traffic once = counted([&](const Tensors& in) { return turn(in, {}); });
@@ -129,7 +128,7 @@ TEST(Traffic, CountsEachTurnOfALoop) {
   EXPECT_FALSE(fixed.is_partial);
 
   const auto open = [&](const Tensors& in) { return loop(in["turns"], {{"x", in["x"]}}, turn); };
-  EXPECT_NEAR(counted(open, 7).bytes, 7 * once.bytes, 2000);
+  EXPECT_NEAR(counted(open).bytes, once.bytes, 2000);
   EXPECT_TRUE(counted(open).is_partial);
 }
 

@@ -63,6 +63,22 @@ def test_sharding_saves_most_of_the_optimizers_memory(sculler, target):
     assert whole - sharded > moments / 2
 
 
+def test_sharded_weights_leave_a_vit_l_a_third_of_its_memory(sculler):
+    flags = "--model vit_large_patch16_224 --opt adamw"
+    whole, sharded = (
+        compiled(sculler, "h100", flags + more)["memory_bytes"] for more in ("", " --shard-weights")
+    )
+    print(f"{whole} bytes, and {sharded} sharded")
+    assert sharded <= 0.35 * whole
+    # No device can have held all the weights, or all their gradients, beside its part of the state.
+    weights = 4 * 304e6
+    assert sharded < 3 * weights / 8 + weights / 2
+
+
+def test_a_resnet_50_has_no_more_kernels_than_in_jax(sculler):
+    assert compiled(sculler, "h100", "--model resnet50 -b 256 --num-devices 1")["kernels"] <= 1055
+
+
 @pytest.mark.parametrize("target", targets("v3-8", "h100"))
 def test_crnn(sculler, target):
     compiled(sculler, target, "--model crnn")

@@ -3,9 +3,13 @@
 #include <thread>
 
 #include "checkpoint/weights.h"
+#include "runtime/target.h"
 #include "sculler/nn/layers.h"
+#include "sculler/tasks/tasks.h"
 #include "step/inputs.h"
 #include "support/tensors.h"
+#include "train/economy.h"
+#include "train/pipeline.h"
 
 namespace sculler::testing {
 namespace {
@@ -71,6 +75,77 @@ TEST(Learner, AShortLastUpdateAveragesOverWhatItHas) {
   const Arrays actual = weights_after(padded, {.device_batch = 3, .micro_batches = 2});
   for (const char* name : {"fc.weight", "bn.running_var"})
     EXPECT_LT(relative_error(actual[name], expected[name]), 1e-6);
+}
+
+TEST(Learner, UploadsABatchBeforeItLaunchesTheOneAhead) {
+  const Devices devices = cpu_devices();
+  const Dataset dataset{.size = 6,
+                        .label = [](int64_t /*i*/) { return 0; },
+                        .read = [](int64_t /*i*/) { return Sample{.pixels = Array(DType::u8, {1, 1, 1})}; }};
+  Loader loader(dataset, {.layout = {.device_batch = 1}, .input = kPixel, .threads = 1});
+  std::string events;
+  Requests pending;
+  const auto stage = [&](const HostBatch& /*batch*/, int64_t number,
+                         const std::optional<Requests>& /*none*/) {
+    events += "u" + std::to_string(number);
+    return [&, number] {
+      events += "L" + std::to_string(number);
+      return devices.replicate({{"result", Array::scalar(0)}});
+    };
+  };
+  const auto finish = [&](const Arrays& /*results*/, const std::vector<int64_t>& /*indices*/,
+                          const Pace& pace) {
+    events += ".";
+    pending[Requests::stop] = pace.batch == 1 ? 1 : 0;
+  };
+  Pipeline pipeline(devices, loader, 0, 0, pending, stage, finish);
+  EXPECT_TRUE(pipeline.run_until(6).any());
+  EXPECT_EQ(events, "u0u1L0u2L1.u3L2.L3..");
+  EXPECT_EQ(pipeline.next(), 4);
+}
+
+// With more layers it has more vectors, and no more matrices.
+Recipe recipe_of_norms(int layers) {
+  const auto forward = [=](Scope s, Tensor x) {
+    x = linear(s / "fc", flatten(x), 2);
+    for (int i = 0; i < layers; ++i) x = batch_norm(s / i, x);
+    return x;
+  };
+  return with_task({.model = {forward, {.input = kPixel}}, .classes = {"a", "b"}, .ema = EmaOptions()});
+}
+
+lower::Module lowered(const Recipe& recipe, const BatchLayout& layout) {
+  return lower_training_step(recipe, {.layout = layout, .input = kPixel}, {}, /*has_several_hosts=*/false,
+                             {});
+}
+
+TEST(TrainingStep, TakesNoMoreBuffersAndUpdatesForMoreVectors) {
+  const auto buffers_and_updates = [](int layers) {
+    const lower::Module module = lowered(recipe_of_norms(layers), {.device_batch = 4});
+    // Only Adam takes a square root.
+    int roots = 0;
+    for (size_t at = 0; (at = module.text.find("stablehlo.sqrt", at + 1)) != std::string::npos;) ++roots;
+    return std::pair(module.donated.size(), roots);
+  };
+  EXPECT_EQ(buffers_and_updates(20), buffers_and_updates(1));
+  EXPECT_EQ(buffers_and_updates(20).second, 2);
+}
+
+TEST(TrainingStep, AccumulatesInALoopWhoseCountAGpuKnows) {
+  const lower::Module module = lowered(recipe_of_norms(1), {.device_batch = 4, .micro_batches = 3});
+  EXPECT_FALSE(compile_for(find_target("h100"), 1, module).traffic->is_partial);
+}
+
+TEST(Economy, FollowsFromWhatTakesTheMemory) {
+  const auto advice = [](const BatchLayout& layout, int64_t state, int64_t temporary) {
+    const auto wanted =
+        economized({layout}, {.memory_bytes = state + temporary, .temporary_bytes = temporary}, 100);
+    return wanted ? options_for(*wanted, {layout}) : "none";
+  };
+  EXPECT_EQ(advice({.device_batch = 256}, 10, 300), "`batch_size` 64 `grad_accum_steps` 4");
+  EXPECT_EQ(advice({.device_batch = 256, .global_batch = 256}, 10, 300), "`batch_size` 64");
+  EXPECT_EQ(advice({.device_batch = 256, .devices = 8}, 90, 30), "`shard_weights`");
+  EXPECT_EQ(advice({.device_batch = 256}, 120, 30), "none");
 }
 
 Dict<double> scores_of_logits(const std::vector<float>& logits, const std::vector<int32_t>& labels,

@@ -27,6 +27,7 @@ class Program {
 
  private:
   friend Program jit(Devices devices, TensorFn function, JitOptions options);
+  friend struct Estimate memory_of(const Program& program);
   Program() = default;
 
   struct Impl;

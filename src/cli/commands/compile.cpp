@@ -33,6 +33,22 @@ void add_forecast(const Setup& setup, const Forecast& expected, int devices, Res
   result.text += fmt::format("So the hosts need {} of those in all.\n", cores);
 }
 
+// Compiles ever smaller steps until one fits, since memory does not follow the batch closely.
+void add_remedy(const Target& target, const Economy& asked, Estimate needs,
+                const std::function<Estimate(const Economy&)>& compiled, Result& result) {
+  for (std::optional<Economy> tried = economized(asked, needs, target.memory_bytes); tried;
+       tried = economized(*tried, needs, target.memory_bytes)) {
+    const std::string flags = logging::spelled(options_for(*tried, asked));
+    logging::info("It does not fit. Compiling it with {}.", flags);
+    needs = compiled(*tried);
+    if (!needs.fits) continue;
+    result.json["fits_with"] = flags;
+    result.text += fmt::format("With {} it needs {}, and fits.\n", flags, format_bytes(needs.memory_bytes));
+    return;
+  }
+  result.text += "No batch size fits. Try more devices, --amp, --grad-checkpointing or a smaller model.\n";
+}
+
 }  // namespace
 
 Result compile(Call& call) {
@@ -57,22 +73,31 @@ Result compile(Call& call) {
 
   const Setup setup = set_up(call, options, with_samples(material, options), count);
   const BatchPlan& plan = setup.plan();
-  const lower::Module module =
-      lowered_step(setup, recipe_for(call, setup, options.device.compute(DType::bf16)),
-                   count > 1 && target.has_several_hosts(), overrides_for(target));
+  const Recipe recipe = recipe_for(call, setup, options.device.compute(DType::bf16));
+  const auto lowered = [&](const Economy& economy) {
+    return lowered_step(setup, recipe, economy, count > 1 && target.has_several_hosts(),
+                        overrides_for(target));
+  };
+  const Economy asked{plan.layout, recipe.shard_weights};
+  const lower::Module module = lowered(asked);
   if (!emit.empty()) store_text(emit, module.text);
   logging::info("Compiling {} for {} with a global batch of {}.", setup.card().architecture, target.name,
                 describe_batch(plan));
   const Estimate estimate = compile_for(target, count, module);
 
-  Result result{{{"target", target.name},
-                 {"devices", count},
-                 {"global_batch_size", plan.layout.samples()},
-                 {"memory_bytes", estimate.memory_bytes},
-                 {"fits", estimate.fits}},
-                fmt::format("Each device needs {} of its {}: {}.\n", format_bytes(estimate.memory_bytes),
-                            format_bytes(target.memory_bytes),
-                            estimate.fits ? "it fits" : "it does not fit; lower --batch-size, or add --amp")};
+  Result result{
+      {{"target", target.name},
+       {"devices", count},
+       {"global_batch_size", plan.layout.samples()},
+       {"memory_bytes", estimate.memory_bytes},
+       {"fits", estimate.fits}},
+      fmt::format("Each device needs {} of its {}: {}.\n", format_bytes(estimate.memory_bytes),
+                  format_bytes(target.memory_bytes), estimate.fits ? "it fits" : "it does not fit")};
+  if (!estimate.fits) {
+    add_remedy(
+        target, asked, estimate,
+        [&](const Economy& other) { return compile_for(target, count, lowered(other)); }, result);
+  }
   if (estimate.cycles) {
     result.json["estimated_cycles"] = *estimate.cycles;
     result.text +=

@@ -1,6 +1,7 @@
 // The command, with a model that compiles quickly, and flags that make one host misbehave.
 
 #include <sculler/cli/app.h>
+#include <sculler/graph/ops.h>
 #include <sculler/nn/layers.h>
 #include <sculler/train/learner.h>
 
@@ -59,12 +60,27 @@ Model tiny(const ModelOptions& options) {
            .features = features}};
 }
 
+// Its blocks' weights are large enough to shard, along either axis.
+Model tiny_blocks(const ModelOptions& options) {
+  const auto block = [](Scope s, Tensor x) {
+    const Tensor hidden = batch_norm(s / "bn", tanh(linear(s / "fc1", x, 144)));
+    return x + cast(linear(s / "fc2", hidden, x.dim(1)), x.dtype());
+  };
+  const auto forward = [=](Scope s, Tensor x) {
+    x = linear(s / "stem", flatten(x), 72);
+    for (int i = 0; i < 3; ++i) x = recomputed(s / "blocks" / i, x, block);
+    return linear(s / "fc", x, options.num_classes);
+  };
+  return {forward, {.input = {.height = 8, .width = 8, .crop_pct = 1}, .classifier = "fc"}};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const auto mischief = std::make_shared<Mischief>();
   App app;
   app.add_model("tiny", tiny);
+  app.add_model("tiny_blocks", tiny_blocks);
   app.flag("--act", mischief->act, "cancel, cancel-epoch, throw, sleep, own-barrier or talk");
   app.flag("--act-rank", mischief->rank, "The host that does it");
   app.flag("--act-update", mischief->update, "When");
