@@ -6,8 +6,10 @@ decay, on every core or on one GPU. PyTorch runs in two ways. They take turns, a
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,29 +19,44 @@ import torch
 from timm.loss import LabelSmoothingCrossEntropy
 from timm.optim import create_optimizer_v2
 
-SCULLER = Path(__file__).resolve().parent.parent / "build/bin/sculler"
+SCULLER = os.environ.get("SCULLER_COMMAND") or Path(__file__).resolve().parent.parent / "build/bin/sculler"
 MODELS = ["resnet50", "vit_tiny_patch16_224", "convnext_atto", "efficientnet_b0", "mobilenetv3_large_100"]
 WAYS = {"cpu": ["contiguous", "channels-last"], "cuda": ["channels-last", "compiled"]}
 
 Step = Callable[[], torch.Tensor]
 
 
-def pytorch_step(name: str, dtype: str, way: str, options: argparse.Namespace) -> Step:
-    layout = torch.contiguous_format if way == "contiguous" else torch.channels_last
-    model = timm.create_model(name).to(options.device, memory_format=layout)
+def layout_for(way: str) -> torch.memory_format:
+    return torch.contiguous_format if way == "contiguous" else torch.channels_last
+
+
+def pytorch_update(name: str, dtype: str, way: str, device: str) -> Callable[..., torch.Tensor]:
+    """From normalised pictures and labels to the loss."""
+    # As timm's train.py has them.
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+    model = timm.create_model(name).to(device, memory_format=layout_for(way))
     optimizer = create_optimizer_v2(model, "sgd", lr=1e-3, weight_decay=2e-5)
     forward = torch.compile(model) if way == "compiled" else model
-    pixels = torch.randint(256, (options.batch_size, 3, 224, 224), dtype=torch.uint8, device=options.device)
-    pixels = pixels.contiguous(memory_format=layout)
-    labels = torch.randint(1000, (options.batch_size,), device=options.device)
 
-    def step() -> torch.Tensor:
-        with torch.autocast(options.device, torch.bfloat16, enabled=dtype == "bfloat16"):
-            loss = LabelSmoothingCrossEntropy(0.1)(forward((pixels.float() - 114) / 58), labels)
+    def update(pictures: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
+            loss = LabelSmoothingCrossEntropy(0.1)(forward(pictures), labels)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         return loss.detach()
+
+    return update
+
+
+def pytorch_step(name: str, dtype: str, way: str, options: argparse.Namespace) -> Step:
+    update = pytorch_update(name, dtype, way, options.device)
+    pixels = torch.randint(256, (options.batch_size, 3, 224, 224), dtype=torch.uint8, device=options.device)
+    pixels = pixels.contiguous(memory_format=layout_for(way))
+    labels = torch.randint(1000, (options.batch_size,), device=options.device)
+
+    def step() -> torch.Tensor:
+        return update((pixels.float() - 114) / 58, labels)
 
     for _ in range(2):
         step().item()
@@ -59,7 +76,9 @@ def time_sculler(name: str, dtype: str, options: argparse.Namespace) -> float:
     torch.cuda.empty_cache()
     flags = f"--model {name} -b {options.batch_size} --max-steps {options.steps} --amp --amp-dtype {dtype}"
     flags += f" --device {options.device} --num-devices 1 --seconds 1e9 --json"
-    done = subprocess.run([SCULLER, "bench", "step", *flags.split()], check=True, capture_output=True)
+    done = subprocess.run([SCULLER, "bench", "step", *flags.split()], capture_output=True, text=True)
+    if done.returncode or "is not used" in done.stderr:
+        sys.exit(done.stderr)
     return float(json.loads(done.stdout)["images_per_second"])
 
 
@@ -85,9 +104,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    torch.backends.cudnn.benchmark = True  # As timm's train.py has it.
 
-    print(f"Images/s at batch {options.batch_size}, beside PyTorch {torch.__version__}")
+    machine = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
+    print(f"Images/s on {machine} at batch {options.batch_size}, beside PyTorch {torch.__version__}")
     print("| model | type | sculler | PyTorch, {} | {} | ratio |".format(*WAYS[options.device]))
     print("|---|---|--:|--:|--:|--:|")
     for dtype in options.dtypes:

@@ -11,7 +11,10 @@ using Rewrite = std::function<std::optional<Values>(const Node& node, const Valu
 /// block's parameters and captures.
 Values replay(const Block& block, TensorMap<Tensor> substitutes, const Rewrite& rewrite = {});
 
-/// Likewise for one node, with substitutes for its inputs.
+/// For a Rewrite that has computed an earlier value again: later nodes of the block take that instead.
+void substitute_anew(const Tensor& original, const Tensor& substitute);
+
+/// Replays one node, with substitutes for its inputs.
 Values copy_node(const Node& node, const TensorMap<Tensor>& substitutes, const Rewrite& rewrite = {});
 
 /// The map from each of `old_values` to the new one in the same place.

@@ -47,6 +47,8 @@ Options flag_overrides(const std::string& platform, const Plugin& plugin) {
   if (platform == "cuda") {
     // Otherwise a system toolkit of any version wins over the wheels' ptxas.
     return {{"xla_gpu_cuda_data_dir", cuda_toolkit_folder(plugin.path())},
+            // Tuning Triton's products against cuBLAS would be most of a compile.
+            {"xla_gpu_enable_triton_gemm", false},
             {"xla_gpu_enable_latency_hiding_scheduler", true}};
   }
   return {};

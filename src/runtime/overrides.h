@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lower/lower.h"
+#include "sculler/base/error.h"
 #include "sculler/runtime/devices.h"
 
 // A GPU's overrides rest on its driver and libraries, so none is trusted before it has been seen to work.
@@ -11,6 +12,9 @@ std::vector<std::string> override_names(const Devices& devices);
 
 /// Runs an override's specimens with it and without, and returns their distance. It throws unless they agree.
 double compare_override(const Devices& devices, Name name, DType compute);
+
+/// Says why in the log.
+void drop_override(const Devices& devices, Name name, const Error& reason);
 
 /// Lowers with the overrides that agree on these devices. It compares those that the module needs, unless
 /// that has been done on such a card with such libraries, and drops the ones that fail. Every host must call
