@@ -185,6 +185,13 @@ def test_a_pod_of_the_strict_plugin_trains_as_one_host_does(tiny):
         assert max(relative_error(pod[name], whole[name]) for name in whole) < 1e-4
 
 
+def test_a_pod_with_sharded_weights_trains_as_one_host_does_without(tiny):
+    flags = f"train data {TINY} --model tiny_blocks --opt sgd -b 4 --epochs 2 --model-ema --json"
+    whole = state_of(tiny, result_of(tiny.run(flags, "--device tpu", env=STRICT_TPU)))
+    pod = state_of(tiny, first_result(start_pod(tiny, 2, flags + " --shard-weights")))
+    assert max(relative_error(pod[name], whole[name]) for name in whole) < 1e-4
+
+
 def test_the_self_test_passes_on_hosts_and_on_a_pod(sculler):
     for hosts in (
         start_hosts(sculler, 2, "devices --self-test --json --num-devices 2"),
