@@ -54,9 +54,8 @@ Values launch(const Card& card, const Launch& how, const Values& operands,
   const auto attributes = [how, types, compile = card.compile] {
     return fmt::format(
         "call_target_name = \"__gpu$xla.gpu.ptx\", backend_config = {{name = \"{}\", kernel_type = \"ptx\", "
-        "grid_x = {}, grid_y = {}, grid_z = 1, block_x = {}, block_y = 1, block_z = 1, shared_mem_bytes = "
-        "{}, "
-        "kernel_data = {}}}",
+        "grid_x = {}, grid_y = {}, grid_z = 1, block_x = {}, block_y = 1, block_z = 1, "
+        "shared_mem_bytes = {}, kernel_data = {}}}",
         how.kernel, how.blocks[0], how.blocks[1], how.threads, how.shared_bytes,
         lower::quoted(compile(source_of(how, types))));
   };

@@ -117,9 +117,8 @@ std::string check_layers(const Devices& devices, const Devices& reference, Name 
   std::string bounds;
   for (const DType type : types) {
     const Name type_name = type == DType::f32 ? "float32" : type == DType::bf16 ? "bfloat16" : "float16";
-    const Arrays found = results(devices, type);
     const double worst =
-        at_place(fmt::format("in {}", type_name), [&] { return expect_close(found, expected, "the CPU's"); });
+        expect_close(results(devices, type), expected, fmt::format("in {}, ", type_name), "the CPU's");
     bounds += fmt::format("{}{:.1e} in {}", bounds.empty() ? "" : ", ", worst, type_name);
   }
   return fmt::format("values and gradients of {} are the CPU's within {}", what, bounds);
@@ -231,11 +230,11 @@ Dict<std::string> run_self_test(const Devices& devices) {
                               const std::vector<DType>& types) {
     run(name, [&] { return check_layers(devices, reference, what, specimens, types); });
   };
-  if (devices.platform() == "cuda") run("overrides", [&] { return check_overrides(devices, narrow); });
   run_layers("bfloat16", "a convolution, a linear layer, norms and GELU", common_layers, narrow);
   run_layers("attention", "attention with and without a bias", attention_layers, all);
   run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2", grouped_layers,
              all);
+  if (devices.platform() == "cuda") run("overrides", [&] { return check_overrides(devices, narrow); });
   run("training",
       [&] { return check_training(learner.emplace(trained(devices, global_batch)), global_batch); });
   run("checkpoint", [&] { return check_checkpoint(*learner); });

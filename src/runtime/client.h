@@ -27,8 +27,9 @@ struct Devices::Impl {
   std::string libraries{};  ///< On GPUs, the versions of the driver, cuBLAS and cuDNN.
   std::string topology{};   ///< Each local device as the plugin describes it, with its coordinates.
 
-  Dict<cuda::Override> overrides{};  ///< A GPU's, but for those that were dropped.
+  Dict<cuda::Override> overrides{};  ///< A GPU's.
   std::set<cuda::Use> compared{};    ///< With their portable forms.
+  std::set<std::string> dropped{};
 
   /// The ends of the last launch, where the next must wait for it.
   std::vector<pjrt::Owned<PJRT_Event>> last_launch{};

@@ -54,11 +54,12 @@ double relative_distance(const Array& found, const Array& expected, const Array&
   return std::sqrt(error / length);
 }
 
-double expect_close(const Arrays& found, const Arrays& expected, Name whose) {
+double expect_close(const Arrays& found, const Arrays& expected, Name context, Name whose) {
   double worst = 0;
   for (const auto& [name, array] : found) {
     const double error = relative_distance(array, expected[name], Array(DType::f32, array.dims()));
-    if (!(error < kMostLayerError)) fail("{} differs from {} by {:.2g} of its size", name, whose, error);
+    if (!(error < kMostLayerError))
+      fail("{}{} differs from {} by {:.2g} of its size", context, name, whose, error);
     worst = std::max(worst, error);
   }
   return worst;

@@ -14,6 +14,6 @@ Arrays inputs_for(const cuda::Specimens& specimens);
 double relative_distance(const Array& found, const Array& expected, const Array& origin);
 
 /// The largest such distance between those results. It throws unless rounding explains it.
-double expect_close(const Arrays& found, const Arrays& expected, Name whose);
+double expect_close(const Arrays& found, const Arrays& expected, Name context, Name whose);
 
 }  // namespace sculler

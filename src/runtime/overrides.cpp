@@ -10,6 +10,14 @@
 namespace sculler {
 namespace {
 
+Dict<cuda::Override> kept_overrides(const Devices::Impl& devices) {
+  Dict<cuda::Override> kept;
+  for (const auto& [name, one] : devices.overrides) {
+    if (!devices.dropped.contains(name)) kept.set(name, one);
+  }
+  return kept;
+}
+
 lower::Module lower_specimens(const Devices::Impl& devices, const cuda::Override& one, const Arrays& inputs,
                               DType compute, const lower::Lowerings& lowerings) {
   lower::Signature signature;
@@ -55,12 +63,12 @@ double compare_override(const Devices& devices, Name name, DType compute) {
     return to_host(program.run(devices.replicate(inputs)));
   };
   const Arrays found = results(one.lowerings);
-  return expect_close(found, results({}), "the portable form's");
+  return expect_close(found, results({}), fmt::format("in {}, ", to_string(compute)), "the portable form's");
 }
 
 void drop_override(const Devices& devices, Name name, const Error& reason) {
   logging::warn("the GPU's {} is not used, and a slower form takes its place: {}", name, reason.what());
-  devices.impl()->overrides = devices.impl()->overrides.without(name);
+  devices.impl()->dropped.emplace(name);
 }
 
 lower::Module lower_with_overrides(const Devices& devices,
@@ -72,16 +80,16 @@ lower::Module lower_with_overrides(const Devices& devices,
     std::optional<lower::Module> module;
     std::exception_ptr failure;
     try {
-      module = lower_with(cuda::joined(impl.overrides, &uses));
+      module = lower_with(cuda::joined(kept_overrides(impl), &uses));
     } catch (const Error&) {
       failure = std::current_exception();  // It stands unless an override is to blame.
     }
-    const size_t before = impl.overrides.size();
+    const size_t before = impl.dropped.size();
     for (const cuda::Use& use : uses) {
-      if (impl.overrides.contains(use.first) && impl.compared.insert(use).second)
+      if (!impl.dropped.contains(use.first) && impl.compared.insert(use).second)
         drop_unless_sound(devices, use);
     }
-    if (impl.overrides.size() < before) continue;
+    if (impl.dropped.size() > before) continue;
     if (!module) std::rethrow_exception(failure);
     return std::move(*module);
   }

@@ -7,7 +7,6 @@
 // A GPU's overrides rest on its driver and libraries, so none is trusted before it has been seen to work.
 namespace sculler {
 
-/// Those that have not been dropped.
 std::vector<std::string> override_names(const Devices& devices);
 
 /// Runs an override's specimens with it and without, and returns their distance. It throws unless they agree.

@@ -209,8 +209,11 @@ def test_the_self_test_finds_wrong_kernels_and_claims_only_what_it_checked(gpu, 
     for mistake, words in (
         ("bf16;stablehlo.add;stablehlo.subtract", "of bfloat16 failed"),
         ("2x3x16x16;stablehlo.add;stablehlo.subtract", "of attention failed: in float32, biased"),
-        # A kernel is mirrored along only one axis.
-        ("5x5;i64: 2, 3>;i64: 2>", "the gradient of strided_depthwise.input"),
+        # The taps are not mirrored, at a size that the override's own comparison does not try.
+        (
+            "Depthwise<2, 16, 2, 5, 2, 1,;kPadding - (i;kPadding + (i",
+            "the gradient of strided_depthwise.input",
+        ),
     ):
         assert words in failure(gpu, {"STUB_CUDA_MISCOMPILES": mistake}, "--self-test")
         # The programs before the wrong one need not be compiled again.
@@ -221,4 +224,37 @@ def test_the_self_test_finds_wrong_kernels_and_claims_only_what_it_checked(gpu, 
     claims = gpu("devices --device cuda --self-test")["self_test"]
     assert "nothing was exchanged" in claims["collectives"]
     assert "sharded" not in claims["checkpoint"]
+    # The stub runs sculler's kernels in an emulator, and has no cuDNN.
+    outcomes = claims["overrides"].split("; ")
+    assert len(outcomes) == 8
+    assert [text.split()[0] for text in outcomes if "of its portable form" not in text] == ["cudnn_attention"]
     assert all("in bfloat16" in claims[name] for name in ("bfloat16", "attention", "grouped_convolutions"))
+
+
+def test_an_override_is_compared_once_and_dropped_if_it_differs(gpu, colours, tmp_path):
+    def trained(flags="", env=None):
+        line = "train colours --model mnist_cnn --preset none --epochs 1 -b 8 --device cuda"
+        result = gpu(f"{line} {flags}".strip(), env=env)
+        return result["epochs"][0]["eval_loss"], result["log"]
+
+    expected, log = trained("--kernels portable")
+    programs = len(told(log, "program"))
+    loss, log = trained(env={"STUB_CUDA_MISCOMPILES": "ui8;stablehlo.select;stablehlo.select_wrongly"})
+    assert re.search("warning: the GPU's max_pooling is not used.*compiling", log)
+    assert loss == expected
+    loss, log = trained(env={"STUB_CUDA_MISCOMPILES": "direction GT;direction GT;direction LT"})
+    assert re.search("max_pooling is not used.*differs from the portable form", log)
+    assert loss == expected
+
+    for file in (tmp_path / "cache/sculler/programs").iterdir():
+        file.unlink()
+    first, second = trained(), trained()
+    assert "is not used" not in first[1]
+    assert first[0] == second[0] == pytest.approx(expected, rel=1e-5)
+    assert [len(told(log, "program")) for _, log in (first, second)] == [programs + 2, programs]
+
+
+def test_a_share_of_the_memory_can_be_asked_for(gpu):
+    log = gpu.run("devices --device cuda", env={"XLA_CLIENT_MEM_FRACTION": ".25"}).stderr
+    assert told(log, "memory_fraction") == ["0.250000"]
+    assert "such as 0.5" in failure(gpu, {"XLA_CLIENT_MEM_FRACTION": "50%"})

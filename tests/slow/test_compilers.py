@@ -1,11 +1,13 @@
 """Whole models through the real compilers, which takes minutes for each."""
 
 import re
+import subprocess
 
 import pytest
 from command import NO_NETWORK, needs_libtpu, targets
 from real_data import ROOT
 
+PTXAS = ROOT / ".deps/wheels/nvidia/cu13/bin/ptxas"
 FAMILIES = re.findall(r"EACH\((\w+)\)", (ROOT / "src/models/families.h").read_text())
 MEMBERS = {
     "resnet": "resnet10t",
@@ -39,9 +41,13 @@ def test_a_member_of_each_family(sculler, model):
 
 
 @pytest.mark.parametrize("model", MEMBERS.values())
-def test_a_member_of_each_family_on_an_h100(sculler, model):
+def test_a_member_of_each_family_on_an_h100(sculler, model, tmp_path):
     """At its own size, since what replaces an operation on a GPU depends on its shapes."""
-    compiled(sculler, "h100", f"--num-devices 1 --model {model}")
+    compiled(sculler, "h100", f"--num-devices 1 --model {model} --emit step.mlir")
+    # Only the driver would assemble sculler's own kernels.
+    for escaped in set(re.findall(r'kernel_data = "(.*?)"', (tmp_path / "step.mlir").read_text())):
+        (tmp_path / "kernel.ptx").write_text(re.sub(r"\\(..)", lambda code: chr(int(code[1], 16)), escaped))
+        subprocess.run([PTXAS, "-arch=sm_90", "kernel.ptx"], cwd=tmp_path, check=True)
 
 
 @needs_libtpu
@@ -75,8 +81,14 @@ def test_sharded_weights_leave_a_vit_l_a_third_of_its_memory(sculler):
     assert sharded < 3 * weights / 8 + weights / 2
 
 
-def test_a_resnet_50_has_no_more_kernels_than_in_jax(sculler):
-    assert compiled(sculler, "h100", "--model resnet50 -b 256 --num-devices 1")["kernels"] <= 1055
+@pytest.mark.parametrize(
+    ("flags", "kernels", "gigabytes"),
+    [("--model resnet50 -b 256", 1055, 95), ("--model vit_base_patch16_224 -b 128 --opt adamw", 911, 70)],
+)
+def test_steps_have_no_more_kernels_and_traffic_than_in_jax(sculler, flags, kernels, gigabytes):
+    result = compiled(sculler, "h100", f"{flags} --num-devices 1")
+    assert result["kernels"] <= kernels
+    assert result["traffic_bytes"] <= gigabytes * 1e9
 
 
 @pytest.mark.parametrize("target", targets("v3-8", "h100"))

@@ -42,9 +42,12 @@ struct Channels {
   template <bool kBackwards>
   static DEVICE void each_row(auto work) {
     if (channel() >= kChannels) return;
-#pragma unroll 2
-    for (i64 row = blockIdx.y * kGroups + threadIdx.x / kLanes; row < kRows; row += gridDim.y * kGroups)
-      work((kBackwards ? kRows - 1 - row : row) * kChannels + channel());
+    const auto work_on = [&](i64 row) { work((kBackwards ? kRows - 1 - row : row) * kChannels + channel()); };
+    const int step = gridDim.y * kGroups;
+    i64 row = blockIdx.y * kGroups + threadIdx.x / kLanes;
+    // With no test between them, four rows' loads are under way at once.
+    for (; row + 3 * step < kRows; row += 4 * step) EACH(i, 4) work_on(row + i * step);
+    for (; row < kRows; row += step) work_on(row);
   }
 
   static DEVICE Run vector(auto from, float otherwise) { return run_or(from, channel() % kChannels, otherwise); }

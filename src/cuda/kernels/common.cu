@@ -86,7 +86,7 @@ DEVICE void load_transposed_matrices(Pair (&to)[4], const void* row) {
 // A warp adds the product of 16x16 and 16x8 to `sums`.
 #define MULTIPLY_ADD(type)                                                                          \
   DEVICE void multiply_add(float* sums, const Pair(&a)[4], const Pair* b, type /*type*/) {          \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                                    \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                                    \
         ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                        \
@@ -173,6 +173,7 @@ DEVICE void write_block_total(const Run& own, float* totals, int count) {
   __syncthreads();
   store(all + threadIdx.x * kRun, own);
   __syncthreads();
+#pragma unroll 1
   for (int channel = threadIdx.x; channel < kLanes * kRun && channel < count; channel += kGroups * kLanes) {
     float total = 0;
     EACH(group, kGroups) total += all[group * kLanes * kRun + channel];

@@ -8,18 +8,21 @@ struct LayerNorm {
   static DEVICE int channel(int run) { return (run * kLanes + threadIdx.x % kLanes) * kRun; }
   static DEVICE bool has(int run) { return (run + 1) * kLanes * kRun <= kChannels || channel(run) < kChannels; }
 
-  // Zeros fill it out.
+  // Zeros fill it out. Past the end it gives the last row, since loads behind a test would wait for each other.
   static DEVICE Row read(auto from, i64 row) {
+    const i64 start = (is_real(row) ? row : kRows - 1) * kChannels;
     Row values{};
     EACH(run, kRuns) {
-      if (has(run) && row < kRows) values[run] = run_or(from, row * kChannels + channel(run), 0);
+      if (has(run)) values[run] = run_or(from, start + channel(run), 0);
     }
     return values;
   }
 
+  static DEVICE bool is_real(i64 row) { return kRows % kGroups == 0 || row < kRows; }
+
   static DEVICE void write(auto to, i64 row, const Row& values) {
     EACH(run, kRuns) {
-      if (has(run) && row < kRows) store(to + row * kChannels + channel(run), values[run]);
+      if (has(run) && is_real(row)) store(to + row * kChannels + channel(run), values[run]);
     }
   }
 
@@ -75,7 +78,7 @@ struct LayerNorm {
       Row d = read(dy, row);
       const Row other = read(other_dx, row), weights = read(weight, 0);
       const float factor = standardize(values);
-      if (row >= kRows) values = {};
+      if (!is_real(row)) d = {};
       each([&](int run, int i) {
         totals[0][run][i] += d[run][i] * values[run][i];
         totals[1][run][i] += d[run][i];
@@ -83,7 +86,7 @@ struct LayerNorm {
       });
       const float offset = mean([&](int run, int i) { return d[run][i]; });
       const float slope = mean([&](int run, int i) { return d[run][i] * values[run][i]; });
-      if (row >= kRows) return;
+      if (!is_real(row)) return;
       each([&](int run, int i) {
         d[run][i] = (d[run][i] - offset - values[run][i] * slope) * factor + other[run][i];
         totals[2][run][i] += d[run][i];
