@@ -1,5 +1,6 @@
 import pytest
 from command import Sculler
+from stub_cuda import with_stub_gpu
 from toy_data import write_colours
 
 
@@ -19,6 +20,11 @@ def environment(tmp_path_factory):
 def sculler(tmp_path, environment):
     """The command, run in the test's own folder."""
     return Sculler(tmp_path, environment)
+
+
+@pytest.fixture
+def gpu(sculler, tmp_path):
+    return with_stub_gpu(sculler, tmp_path)
 
 
 @pytest.fixture

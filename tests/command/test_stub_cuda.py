@@ -4,47 +4,12 @@ import re
 import sys
 
 import pytest
-from command import BUILD
 from hosts import variables
+from stub_cuda import DRIVER, WHEELS, files_of, link
 
-WHEELS = BUILD.parent / ".deps/wheels"
-DRIVER = BUILD / "lib/libstub_cuda_driver.so"
-PLUGIN = BUILD / "lib/libstub_cuda_plugin.so"
-CPU_PLUGIN = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
 OLD_DRIVER = {"STUB_CUDA_VERSION": "12080"}
 # The first program of the self-test gives a wrong answer, and so ends it.
 WRONG_AT_ONCE = {"STUB_CUDA_MISCOMPILES": "i32;stablehlo.add;stablehlo.subtract"}
-
-
-def files_of(release, plugin=PLUGIN):
-    """As the wheels lay them out."""
-    folders = {"cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc", "cublas": "cublas"}
-    names = [
-        f"{'cu13' if release == 13 else own}/lib/lib{stem}.so.{release}" for stem, own in folders.items()
-    ]
-    names += ["cudnn/lib/libcudnn.so.9", "nccl/lib/libnccl.so.2"]
-    libraries = {f"nvidia/{name}": DRIVER for name in names}
-    return libraries | {f"jax_plugins/xla_cuda{release}/xla_cuda_plugin.so": plugin}
-
-
-def link(folder, files):
-    for name, target in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).unlink(missing_ok=True)
-        (folder / name).symlink_to(target)
-
-
-@pytest.fixture
-def gpu(sculler, tmp_path):
-    """The command on a machine with one GPU, and the wheels for CUDA 13."""
-    link(tmp_path / "driver", {"libcuda.so.1": DRIVER, "libnvidia-ml.so.1": DRIVER})
-    link(tmp_path / "site", files_of(13) | {CPU_PLUGIN: WHEELS / CPU_PLUGIN})
-    sculler.environment = sculler.environment | {
-        "LD_LIBRARY_PATH": str(tmp_path / "driver"),
-        "SCULLER_PLUGINS": str(tmp_path / "site"),
-        "XDG_CACHE_HOME": str(tmp_path / "cache"),
-    }
-    return sculler
 
 
 def failure(gpu, env=None, flags="", status=1):
@@ -206,8 +171,13 @@ def test_the_caches_tell_drivers_and_libraries_apart(gpu, tmp_path):
 
 
 def test_the_self_test_finds_wrong_kernels_and_claims_only_what_it_checked(gpu, tmp_path):
+    # This one also spoils the programs that compare overrides, so it has a cache of its own.
+    everywhere = {
+        "STUB_CUDA_MISCOMPILES": "bf16;stablehlo.add;stablehlo.subtract",
+        "XDG_CACHE_HOME": str(tmp_path),
+    }
+    assert "of bfloat16 failed" in failure(gpu, everywhere, "--self-test")
     for mistake, words in (
-        ("bf16;stablehlo.add;stablehlo.subtract", "of bfloat16 failed"),
         ("2x3x16x16;stablehlo.add;stablehlo.subtract", "of attention failed: in float32, biased"),
         # The taps are not mirrored, at a size that the override's own comparison does not try.
         (
