@@ -49,6 +49,7 @@ class Overlapper {
         fill_bucket(stages_[node]);
         if (bucket_bytes_ >= std::clamp(unfound_bytes_, kLeastBucketBytes, kFullBucketBytes))
           send_bucket({landmark->second});
+        if (node->kind() == Kind::optimization_barrier) finish_last_block(landmark->second, stages_[node]);
       }
       now_.merge(substituting(node->outputs(), traced_again(*node)));
     }
@@ -132,6 +133,21 @@ class Overlapper {
     bucket_bytes_ = 0;
   }
 
+  // Whatever uses `held` waits for the other results of the backward pass's last block. XLA would put off the
+  // gradients of biases and norms, and keep all that they are reduced from, which recomputing was to save.
+  void finish_last_block(const Tensor& held, int stage) {
+    const int begun = std::exchange(last_block_, stage).value_or(stage);
+    Values originals{held};
+    for (const auto& [name, result] : results_) {
+      if (!summed_.contains(name) && stage_of(result) >= begun && stage_of(result) < stage)
+        originals.push_back(result);
+    }
+    Values tied;
+    for (const Tensor& x : originals) tied.push_back(now_.at(x));
+    for (const auto& [original, finished] : substituting(originals, together(tied)))
+      now_[original] = finished;
+  }
+
   // The weights of a block, gathered no sooner than `flowing` has been computed.
   TensorMap<Tensor> gathered_after(Tensor& flowing, const Node& block) const {
     Values weights;
@@ -178,6 +194,7 @@ class Overlapper {
 
   std::deque<const Node*> regathering_;  ///< The blocks that are still to come.
   TensorMap<Tensor> next_weights_;
+  std::optional<int> last_block_;  ///< The stage at which the backward pass began it.
 
   // The names of the results to sum go through these in turn.
   std::deque<std::string> unfound_;
