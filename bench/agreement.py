@@ -32,11 +32,13 @@ MOMENTUM = "optimizer.momentum_buffer."
 
 
 def save_first_weights(name: str, classes: int, path: Path) -> None:
-    """Scales that start at or near 0 would leave most gradients at 0."""
     model = timm.create_model(name, num_classes=classes)
     for key, weight in model.named_parameters():
         if weight.ndim == 1 and not key.endswith("bias") and weight.abs().max() < 1e-3:
-            torch.nn.init.constant_(weight, 0.2)
+            torch.nn.init.constant_(weight, 0.2)  # At 0, it would leave a branch's gradients at 0.
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            torch.nn.init.constant_(layer.bias, 1.5)  # At 0, rounding grows with each layer.
     save_file(model.state_dict(), path)
 
 
@@ -58,13 +60,17 @@ def agrees(name: str, options: argparse.Namespace) -> bool:
         weights = Path(work) / "first.safetensors"
         save_first_weights(name, len(list(options.photos.iterdir())), weights)
         flags = f"{options.photos} --model {name} --initial-checkpoint {weights}"
-        ways = [(options.device, options.dtype), ("cpu", "bfloat16"), ("cpu", "float32")]
+        ways = [(options.device, "bfloat16"), ("cpu", "bfloat16"), ("cpu", "float32")]
         (found, loss), (rounded, _), (exact, exact_loss) = ThreadPoolExecutor().map(
             lambda place, way: update(Path(work) / str(place), flags, *way), range(3), ways
         )
 
+    # Some gradients are truly 0, and hold only rounding.
+    sizes = torch.stack([gradient.norm() for gradient in exact.values()])
+    sizes = sizes.clamp(min=0.1 * sizes.median())
+
     def errors(gradients: dict[str, torch.Tensor]) -> torch.Tensor:
-        return torch.stack([(gradients[key] - exact[key]).norm() / exact[key].norm() for key in exact])
+        return torch.stack([(gradients[key] - exact[key]).norm() for key in exact]) / sizes
 
     own, allowed = errors(found), (3 * errors(rounded)).clamp(min=0.05)
     wrong = [key.removeprefix(MOMENTUM) for key, ok in zip(exact, own <= allowed, strict=True) if not ok]
@@ -79,7 +85,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder for each class")
     parser.add_argument("--device", choices=MODELS, default="cuda")
-    parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--models", nargs="+")
     options = parser.parse_args()
     print("| model | median error of gradients | on the CPU | validation loss | in float32 | wrong |")

@@ -1,13 +1,12 @@
 """Times epochs on real photos, in sculler and in timm's loader with a compiled model, and prints a table.
 
-Both use timm's default augmentation and every core. The photos are copied until they fill an epoch.
+Both use timm's default augmentation and every core. The photos are linked until they fill an epoch.
 """
 
 import argparse
 import os
 import random
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from timm.data import create_dataset, create_loader
 
 from step import SCULLER, WAYS, pytorch_update
 
-EPOCHS = 3
+EPOCHS = 2
 CLASSES = 1000
 
 
@@ -29,7 +28,7 @@ def fill(folder: Path, photos: Path, count: int) -> None:
     for number in range(count):
         photo = originals[number % len(originals)]
         (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(photo, folder / photo.parent.name / f"{number}{photo.suffix}")
+        os.link(photo, folder / photo.parent.name / f"{number}{photo.suffix}")
 
 
 def sculler_rates(work: Path, options: argparse.Namespace) -> list[float]:
@@ -75,7 +74,7 @@ def main() -> None:
     parser.add_argument("-b", "--batch-size", type=int, default=256)
     parser.add_argument("--steps", type=int, default=100, help="in an epoch")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory(dir=options.photos.parent) as work:
         fill(Path(work) / "train", options.photos, options.steps * options.batch_size)
         ours, theirs = sculler_rates(Path(work), options), timm_rates(Path(work), options)
     print(f"| epoch of `{options.model}`, images/s | sculler | timm | ratio |\n|---|--:|--:|--:|")

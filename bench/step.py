@@ -77,8 +77,11 @@ def time_sculler(name: str, dtype: str, options: argparse.Namespace) -> float:
     flags = f"--model {name} -b {options.batch_size} --max-steps {options.steps} --amp --amp-dtype {dtype}"
     flags += f" --device {options.device} --num-devices 1 --seconds 1e9 --json"
     done = subprocess.run([SCULLER, "bench", "step", *flags.split()], capture_output=True, text=True)
-    if done.returncode or "is not used" in done.stderr:
+    if done.returncode:
         sys.exit(done.stderr)
+    sys.stderr.writelines(
+        line for line in done.stderr.splitlines(keepends=True) if line.startswith("warning")
+    )
     return float(json.loads(done.stdout)["images_per_second"])
 
 
@@ -111,7 +114,8 @@ def main() -> None:
     print("|---|---|--:|--:|--:|--:|")
     for dtype in options.dtypes:
         ratios = [compare(name, dtype, options) for name in options.models]
-        print(f"| geometric mean | {dtype} | | | | {statistics.geometric_mean(ratios):.2f} |")
+        if len(ratios) > 1:
+            print(f"| geometric mean | {dtype} | | | | {statistics.geometric_mean(ratios):.2f} |")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "cuda/families.h"
@@ -18,7 +19,7 @@ namespace {
 
 using nlohmann::json;
 
-// The score of a key that only fills a length out. Every 16-bit type holds it.
+// The bias of a key that is hidden, or only fills a length out. cuDNN is not to be trusted with infinities.
 constexpr double kHidden = -3e4;
 
 // (query, key, value), and perhaps a bias.
@@ -48,7 +49,7 @@ Tensor from_cudnn(const Tensor& x, const Tensor& like) {
 Tensor bias_for_cudnn(const Values& in, const Tensor& bias) {
   const int64_t queries = in[0].dim(2);
   const int64_t keys = in[1].dim(2);
-  Tensor whole = broadcast_to(bias, {period_of(in), in[0].dim(1), queries, keys});
+  Tensor whole = broadcast_to(maximum(bias, kHidden), {period_of(in), in[0].dim(1), queries, keys});
   whole = pad(pad(reshape(whole, {1, -1, queries, keys}), 2, 0, queries % 2), 3, 0, keys % 2);
   return cast(where(broadcast_to(arange(whole.dim(3)) < keys, whole.dims()), whole, kHidden), in[0].dtype());
 }
@@ -140,9 +141,9 @@ Tensors attention_specimens(Scope s) {
                  noise_input(own, "key", {4, 3, keys, width}),
                  noise_input(own, "value", {4, 3, keys, width})};
   };
-  return {
-      {"plain", attend(heads(s / "plain", 261, 270, 64))},
-      {"biased", attend(heads(s / "biased", 49, 49, 32), {.bias = noise_input(s, "bias", {2, 3, 49, 49})})}};
+  const Tensor bias = s.param("bias", {2, 3, 49, 49}, normal_init(1));
+  return {{"plain", attend(heads(s / "plain", 261, 270, 64))},
+          {"biased", attend(heads(s / "biased", 49, 49, 32), {.bias = where(bias > -1, bias, -INFINITY)})}};
 }
 
 }  // namespace

@@ -82,8 +82,8 @@ Tensors pooling_specimens(Scope s) {
     const Tensor x = s.param(name, {2, 13, 10, 16}, normal_init(2));
     return cast(x + stop_gradient(round(x) - x), s.compute());
   };
-  return {{"overlapping", max_pool2d(input("first"))},
-          {"apart", max_pool2d(input("second"), {.kernel = 2, .stride = 2, .padding = 0})}};
+  return {{"overlapping", max_pool2d(input("first"), {.kernel = 3, .stride = 2, .padding = 1})},
+          {"apart", max_pool2d(input("second"))}};
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ Lowered lower_short_attention_grad(const Card& card, const Node& node, const Val
 
 // The weights that self_attention starts with are small, so the scores are scaled up until they matter.
 Tensors short_attention_specimens(Scope s) {
-  return {{"plain", self_attention(s / "plain", noise_input(s, "tokens", {1, 131, 128}), 2, {.scale = 3})},
+  return {{"plain", self_attention(s / "plain", noise_input(s, "tokens", {1, 197, 64}), 1, {.scale = 5})},
           {"biased", self_attention(s / "biased", noise_input(s, "windows", {4, 49, 64}), 2,
                                     {.scale = 7, .bias = s.param("bias", {2, 2, 49, 49}, normal_init(1))})}};
 }

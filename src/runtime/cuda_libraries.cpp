@@ -66,8 +66,14 @@ void check_cuda_driver(const CudaDriver& driver, const std::string& plugin) {
 
 void* open_nvrtc(const std::string& plugin) {
   const int release = cuda_release_of(plugin).value_or(13);
-  return require_library("NVRTC", nvidia_folder(plugin) + (release == 13 ? "/cu13" : "/cuda_nvrtc"),
-                         fmt::format("libnvrtc.so.{}", release));
+  const std::string folder = nvidia_folder(plugin) + (release == 13 ? "/cu13" : "/cuda_nvrtc");
+  // It asks for these by name alone, and some releases do not look beside itself.
+  std::error_code absent;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder + "/lib", absent)) {
+    if (file.filename().string().starts_with("libnvrtc-builtins.so"))
+      open_nvidia_library(folder, file.filename());
+  }
+  return require_library("NVRTC", folder, fmt::format("libnvrtc.so.{}", release));
 }
 
 std::string open_cuda_libraries(const CudaDriver& driver, const std::string& plugin, bool needs_nccl) {

@@ -26,29 +26,34 @@ lower::Module lower_specimens(const Devices::Impl& devices, const cuda::Override
                       {.devices = devices.replicas(), .overrides = lowerings});
 }
 
-// The comparison's own program is part of the key, so a changed override is compared again.
-void expect_sound(const Devices& devices, const cuda::Use& use) {
-  Devices::Impl& impl = *devices.impl();
-  const auto& [name, dtype] = use;
-  const cuda::Override& one = impl.overrides[name];
-  const CompileCache cache(cache_folder() + "/programs");
-  const std::string key = program_key(
-      impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text, "agrees");
-  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return;
-  compare_override(devices, name, dtype);
-  if (impl.options.compile_cache) cache.store(key, std::as_bytes(std::span(name)));
+// Whether `work` succeeds on every host. If not, they all drop the override.
+bool survives(const Devices& devices, Name name, const std::function<void()>& work) {
+  bool has_failed = false;
+  try {
+    work();
+  } catch (const Error& error) {
+    drop_override(devices, name, error);
+    has_failed = true;
+  }
+  if (!devices.impl()->hosts.any("comparing an override", has_failed)) return true;
+  devices.impl()->dropped.emplace(name);
+  return false;
 }
 
-void drop_unless_sound(const Devices& devices, const cuda::Use& use) {
-  std::optional<Error> failure;
-  try {
-    expect_sound(devices, use);
-  } catch (const Error& error) {
-    failure = error;
-  }
-  if (devices.impl()->hosts.any("comparing an override", failure.has_value()))
-    drop_override(devices, use.first,
-                  failure.value_or(Error(Error::Kind::failure, "it failed on another host")));
+// The comparison's own program is part of the key, so a changed override is compared again.
+void drop_unless_sound(const Devices& devices, const std::string& name, DType dtype) {
+  Devices::Impl& impl = *devices.impl();
+  const cuda::Override& one = impl.overrides[name];
+  std::string key;
+  const auto find_key = [&] {
+    key = program_key(impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text,
+                      "agrees");
+  };
+  if (!survives(devices, name, find_key)) return;
+  const CompileCache cache(cache_folder() + "/programs");
+  if (!impl.hosts.any("looking for a comparison", !impl.options.compile_cache || !cache.find(key))) return;
+  if (survives(devices, name, [&] { compare_override(devices, name, dtype); }) && impl.options.compile_cache)
+    cache.store(key, std::as_bytes(std::span(name)));
 }
 
 }  // namespace
@@ -87,7 +92,7 @@ lower::Module lower_with_overrides(const Devices& devices,
     const size_t before = impl.dropped.size();
     for (const cuda::Use& use : uses) {
       if (!impl.dropped.contains(use.first) && impl.compared.insert(use).second)
-        drop_unless_sound(devices, use);
+        drop_unless_sound(devices, use.first, use.second);
     }
     if (impl.dropped.size() > before) continue;
     if (!module) std::rethrow_exception(failure);

@@ -58,6 +58,7 @@ ffi::Error run_kernel(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, ffi
   if (emulate == nullptr) return ffi::Error::Internal("a kernel does not compile");
 
   std::vector<ffi::AnyBuffer> buffers;
+  buffers.reserve(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) buffers.push_back(*inputs.get<ffi::AnyBuffer>(i));
   for (size_t i = 0; i < outputs.size(); ++i) buffers.push_back(**outputs.get<ffi::AnyBuffer>(i));
   std::vector<std::shared_ptr<void>> copies;
