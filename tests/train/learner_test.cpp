@@ -136,6 +136,37 @@ TEST(TrainingStep, AccumulatesInALoopWhoseCountAGpuKnows) {
   EXPECT_FALSE(compile_for(find_target("h100"), 1, module).traffic->is_partial);
 }
 
+// As in SAM, it moves the weights by each device's own gradient, over the norm of the whole of that.
+void step_from_uphill(Step& step, const Batch& batch) {
+  const auto gradients_at = [&](const Tensors& params) {
+    return step.gradients(step.mean(step.loss(step.forward(batch["image"], {.params = params}), batch)));
+  };
+  Tensors uphill;
+  for (const auto& [name, gradient] : gradients_at({}))
+    uphill.set(name, step.params()[name] + gradient * rsqrt(sum(gradient * gradient) + 1e-12));
+  step.apply(gradients_at(uphill));
+}
+
+TEST(Learner, ShowsAStepOfItsOwnWholeWeightsAndGradientsUnderSharding) {
+  const auto block = [](Scope s, Tensor x) { return tanh(linear(s / "fc", x, 64)); };
+  const auto forward = [=](Scope s, Tensor x) {
+    return linear(s / "head", recomputed(s / 2, recomputed(s / 1, block(s / 0, flatten(x)), block), block),
+                  2);
+  };
+  const auto weights_after = [&](bool shard_weights) {
+    Learner learner(cpu_devices(2), {.model = {forward, {.input = kPixel}},
+                                     .optimizer = sgd(),
+                                     .schedules = {{"lr", flat(1)}},
+                                     .step = step_from_uphill,
+                                     .shard_weights = shard_weights});
+    learner.train_step(batch_of({10, 200, 90, 40}), {.device_batch = 2, .devices = 2}, {});
+    return learner.weights();
+  };
+  const Arrays whole = weights_after(false);
+  for (const auto& [name, weight] : weights_after(true))
+    EXPECT_LT(relative_error(weight, whole[name]), 1e-5) << name;
+}
+
 TEST(Economy, FollowsFromWhatTakesTheMemory) {
   const auto advice = [](const BatchLayout& layout, int64_t state, int64_t temporary) {
     const auto wanted =
