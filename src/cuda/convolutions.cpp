@@ -11,35 +11,6 @@ namespace {
 
 using graph::Window;
 
-// A function of (x, weight) that equals the node's convolution, whose result has the given dimensions.
-using Equivalent = Tensor(const Window& window, const Tensor& x, const Tensor& weight, const Dims& result);
-using Condition = bool(const Window& window, const Dims& x);
-
-// Its gradients are by `vjp`. They are linear, so zeros stand for the operand that they do not read.
-lower::Lowerings convolving_by(Equivalent* equivalent, Condition* suits) {
-  const auto lowering = [=](const Node& node, const Values& operands) -> Lowered {
-    const auto& window = node.get<Window>();
-    const bool is_by_input = node.kind() == Kind::convolution_input_grad;
-    const Shape& result = node.shapes[0];
-    if (!suits(window, is_by_input ? result.dims : operands[0].dims())) return std::nullopt;
-    return portably(operands, [&](const Values& in) -> Values {
-      if (node.kind() == Kind::convolution) return {equivalent(window, in[0], in[1], result.dims)};
-      const Tensor wanted = full(result.dims, 0, result.dtype);
-      const Tensor& cotangent = in[is_by_input ? 0 : 1];
-      const Tensor y = is_by_input ? equivalent(window, wanted, in[1], cotangent.dims())
-                                   : equivalent(window, in[0], wanted, cotangent.dims());
-      return {vjp({{"", y}}, {{"", cotangent}}, {{"", wanted}})[""]};
-    });
-  };
-  return {{Kind::convolution, lowering},
-          {Kind::convolution_input_grad, lowering},
-          {Kind::convolution_weight_grad, lowering}};
-}
-
-Tensor pointwise(const Window& /*window*/, const Tensor& x, const Tensor& weight, const Dims& /*result*/) {
-  return matmul(x, transpose(reshape(weight, {weight.dim(0), -1}), {1, 0}));
-}
-
 // `length` positions, of which the first `before` are zeros.
 Tensor fitted(const Tensor& x, int axis, int64_t before, int64_t length) {
   const Tensor kept = slice(x, axis, 0, std::min(x.dim(axis), length - before));
@@ -63,13 +34,29 @@ Tensor with_folded_stride(const Window& window, const Tensor& x, const Tensor& w
       fold(x, window.stride, window.pad_before, {result[1] + taps.size[0] - 1, result[2] + taps.size[1] - 1});
   const Tensor kernel =
       transpose(fold(transpose(weight, {0, 2, 3, 1}), window.stride, {}, taps.size), {0, 3, 1, 2});
-  return taps.size == Window::Pair{1, 1} ? pointwise(taps, input, kernel, result)
-                                         : graph::convolution(input, kernel, taps);
+  if (taps.size != Window::Pair{1, 1}) return graph::convolution(input, kernel, taps);
+  return matmul(input, transpose(reshape(kernel, {kernel.dim(0), -1}), {1, 0}));
 }
 
 bool has_few_channels(const Window& window, const Dims& x) {
   return x[3] <= 4 && window.groups == 1 && window.dilation == Window::Pair{1, 1} &&
          std::min(window.stride[0], window.stride[1]) > 1;
+}
+
+// Its gradients are by `vjp`. They are linear, so zeros stand for the operand that they do not read.
+Lowered lower_by_folding(const Node& node, const Values& operands) {
+  const auto& window = node.get<Window>();
+  const bool is_by_input = node.kind() == Kind::convolution_input_grad;
+  const Shape& result = node.shapes[0];
+  if (!has_few_channels(window, is_by_input ? result.dims : operands[0].dims())) return std::nullopt;
+  return portably(operands, [&](const Values& in) -> Values {
+    if (node.kind() == Kind::convolution) return {with_folded_stride(window, in[0], in[1], result.dims)};
+    const Tensor wanted = full(result.dims, 0, result.dtype);
+    const Tensor& cotangent = in[is_by_input ? 0 : 1];
+    const Tensor y = is_by_input ? with_folded_stride(window, wanted, in[1], cotangent.dims())
+                                 : with_folded_stride(window, in[0], wanted, cotangent.dims());
+    return {vjp({{"", y}}, {{"", cotangent}}, {{"", wanted}})[""]};
+  });
 }
 
 // Rows or columns that are `phase` past a multiple of the stride are reached by only every stride-th tap.
@@ -122,7 +109,9 @@ Specimens convolving(int64_t channels, const Dict<Conv>& kinds) {
 }
 
 Override folded_strides() {
-  return {convolving_by(with_folded_stride, has_few_channels),
+  return {{{Kind::convolution, lower_by_folding},
+           {Kind::convolution_input_grad, lower_by_folding},
+           {Kind::convolution_weight_grad, lower_by_folding}},
           convolving(3, {{"overlapping", {.kernel = 7, .stride = 2}},
                          {"patches", {.kernel = 4, .stride = 4, .padding = 0}}})};
 }
@@ -130,16 +119,6 @@ Override folded_strides() {
 Override gradients_by_phase() {
   return {{{Kind::convolution_input_grad, lower_by_phase}},
           convolving(16, {{"grouped", {.stride = 2, .groups = 2}}})};
-}
-
-Override pointwise_products() {
-  return {convolving_by(pointwise,
-                        [](const Window& w, const Dims&) {
-                          const Window::Pair one{1, 1};
-                          return w.size == one && w.stride == one && w.groups == 1 &&
-                                 w.pad_before == Window::Pair{} && w.pad_after == Window::Pair{};
-                        }),
-          convolving(16, {{"grouped", {.kernel = 1}}})};
 }
 
 }  // namespace sculler::cuda

@@ -1,6 +1,5 @@
 #include "cuda/cuda.h"
 
-#include "base/system.h"
 #include "cuda/families.h"
 #include "graph/replay.h"
 #include "lower/portable.h"
@@ -52,10 +51,6 @@ Dict<Override> overrides(const Card& card) {
   all.merge({{"max_pooling", pooling_by_slices()},
              {"first_convolution", folded_strides()},
              {"strided_groups", gradients_by_phase()}});
-  if (environment("SCULLER_X").find("pointwise") != std::string::npos)
-    all.set("pointwise", pointwise_products());
-  for (const auto& name : all.names())
-    if (environment("SCULLER_X").find("no_" + name) != std::string::npos) all = all.without(name);
   return all;
 }
 

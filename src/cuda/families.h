@@ -15,7 +15,6 @@ Override attention_by_cudnn();
 Override pooling_by_slices();
 Override folded_strides();
 Override gradients_by_phase();
-Override pointwise_products();
 
 // These have kernels of their own.
 Override channel_passes(const Card& card);

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from command import NO_NETWORK, STRICT_TPU, targets
 from toy_data import write_colours
@@ -23,7 +25,8 @@ def test_the_step_compiles_for_hardware_that_is_not_here(sculler, target):
 def test_a_resnet_with_synchronised_batch_norm_compiles(sculler, tmp_path, target):
     flags = "--model resnet18 --img-size 32 -b 8 --amp --sync-bn --emit step.mlir"
     assert sculler("compile --target", target, flags, under=NO_NETWORK)["fits"]
-    assert "custom_call" not in (tmp_path / "step.mlir").read_text()
+    calls = set(re.findall(r'call_target_name = "(.*?)"', (tmp_path / "step.mlir").read_text()))
+    assert calls == ({"__gpu$xla.gpu.ptx"} if target == "h100" else set())
 
 
 def test_a_batch_that_is_too_large_is_told_of_its_flag(sculler):
