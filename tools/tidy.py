@@ -22,7 +22,7 @@ def passes(unit: str) -> bool:
 def main(folders: list[str]) -> int:
     units = sorted({entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())})
     # nanobind's own sources are compiled too.
-    units = [unit for unit in units if ROOT / ".deps" not in Path(unit).parents]
+    units = [unit for unit in units if ".deps" not in Path(unit).parts]
     if folders:
         units = [unit for unit in units if set(folders) & set(Path(unit).relative_to(ROOT).parts)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

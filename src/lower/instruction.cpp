@@ -59,6 +59,7 @@ std::vector<Dims> row_major(const std::vector<Shape>& shapes) {
 std::string layout_attributes(const std::vector<Dims>& operands, const std::vector<Dims>& results) {
   const auto listed = [](const std::vector<Dims>& layouts) {
     std::vector<std::string> each;
+    each.reserve(layouts.size());
     for (const Dims& axes : layouts) {
       each.push_back(fmt::format("dense<{}> : tensor<{}xindex>", axes.empty() ? "" : fmt::format("{}", axes),
                                  axes.size()));
