@@ -116,6 +116,8 @@ std::string to_config_json(const ModelCard& card) {
   for (const auto& [name, words] : card.descriptions) config["label_descriptions"][name] = words;
   if (const Json arguments = model_args_of(card.options); !arguments.empty())
     config["model_args"] = arguments;
+  // timm builds these at the size in their names, whatever "input_size" says.
+  if (card.architecture.starts_with("eva02_")) config["model_args"]["img_size"] = {input.height, input.width};
   // timm refuses a key here that it does not know, and ignores one at the top level.
   config["pretrained_cfg"] = {{"input_size", {input.channels, input.height, input.width}},
                               {"fixed_input_size", card.fixed_input_size},

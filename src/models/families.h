@@ -13,6 +13,9 @@ struct Architecture {
   /// The tag of the weights that timm takes when a name has none. Empty if there are no weights.
   std::string default_tag{};
 
+  /// The architecture under whose name the hub keeps its weights, if that is another.
+  std::string published_as{};
+
   double default_drop_path = 0;  ///< What timm's train.py trains with when --drop-path is not given.
 
   /// Up to the pooling, for a model that keeps the picture's grid.
@@ -75,9 +78,15 @@ Dict<Architecture> family_of(Architecture (*build)(const Config&),
 #define SCULLER_FAMILIES(EACH) \
   EACH(resnet) \
   EACH(vit) \
+  EACH(clip) \
+  EACH(siglip) \
+  EACH(dinov3) \
+  EACH(eva) \
+  EACH(pe) \
   EACH(convnext) \
   EACH(efficientnet) \
   EACH(mobilenet) \
+  EACH(mobilenet_v4) \
   EACH(regnet) \
   EACH(mixer) \
   EACH(swin) \

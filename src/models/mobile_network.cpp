@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "nn/dense.h"
+#include "sculler/nn/attention.h"
 
 namespace sculler::mobile {
 namespace {
@@ -63,7 +64,49 @@ Tensor squeeze(const Network& network, Scope s, Tensor x, int64_t block_input) {
   return squeeze_excite(s, x, {block_input / 4, layers, network.activation});
 }
 
+Tensor universal_branch(const Network& network, Scope s, Tensor x, const Blocks& block) {
+  const auto conv = [&](Name layer, int64_t channels, const Conv& options) {
+    return normed_conv(network, s / layer, {"conv", "bn"}, x, channels, options);
+  };
+  const auto depthwise = [&](Name layer, int kernel, int stride) {
+    return conv(layer, x.dim(-1),
+                {.kernel = kernel, .stride = stride, .groups = static_cast<int>(x.dim(-1))});
+  };
+  if (block.first_kernel > 0)
+    x = depthwise("dw_start", block.first_kernel, block.kernel > 0 ? 1 : block.stride);
+  x = network.activation(conv("pw_exp", round_channels(x.dim(-1) * block.expansion), {.kernel = 1}));
+  if (block.kernel > 0) x = network.activation(depthwise("dw_mid", block.kernel, block.stride));
+  return conv("pw_proj", block.channels, {.kernel = 1});
+}
+
+Array xavier_uniform(Random random, const Dims& dims) {
+  return uniform_init(std::sqrt(6.0 / ((dims[0] + dims[1]) * dims[2] * dims[3])))(random, dims);
+}
+
+// Since the heads share their keys, they are so many more queries of one head.
+Tensor attention_branch(const Network& network, Scope s, Tensor x, const Blocks& block) {
+  const auto project = [&](Name layer, const Tensor& y, int64_t channels) {
+    return conv2d(s / "attn" / layer / "proj", y, channels, {.kernel = 1, .init = xavier_uniform});
+  };
+  const auto one_head = [&](const Tensor& y) { return reshape(y, {x.dim(0), 1, -1, block.head_width}); };
+  const auto shared = [&](Name layer, Tensor y) {
+    if (block.key_stride > 1) {
+      const Conv down{
+          .stride = block.key_stride, .groups = static_cast<int>(y.dim(-1)), .init = xavier_uniform};
+      y = conv2d(s / "attn" / layer / "down_conv", y, y.dim(-1), down);
+      y = batch_norm(s / "attn" / layer / "norm", y, network.norm);
+    }
+    return one_head(project(layer, y, block.head_width));
+  };
+  x = batch_norm(s / "norm", x, network.norm);
+  const Tensor queries = project("query", x, block.heads * block.head_width);
+  const Tensor mixed = attend({one_head(queries), shared("key", x), shared("value", x)});
+  return project("output", reshape(mixed, queries.dims()), block.channels);
+}
+
 Tensor branch(const Network& network, Scope s, Tensor x, const Blocks& block) {
+  if (block.kind == universal) return universal_branch(network, s, x, block);
+  if (block.kind == multi_query) return attention_branch(network, s, x, block);
   const Activation activate = block.activation ? block.activation : network.activation;
   const auto conv = [&](Names names, int64_t channels, const Conv& options) {
     return normed_conv(network, s, names, x, channels, options);
@@ -87,14 +130,20 @@ Tensor branch(const Network& network, Scope s, Tensor x, const Blocks& block) {
 }
 
 Tensor block(Scope s, Tensor x, const Network& network, const Blocks& kind, double drop_rate) {
-  const Tensor y = branch(network, s, x, kind);
-  const bool is_residual = kind.stride == 1 && x.dim(-1) == y.dim(-1);
-  return is_residual ? x + drop_path(s / "drop_path", y, drop_rate) : y;
+  Tensor y = branch(network, s, x, kind);
+  const bool is_scaled = network.layer_scale > 0 && (kind.kind == universal || kind.kind == multi_query);
+  if (is_scaled) y = layer_scale(s / "layer_scale", "gamma", y, network.layer_scale);
+  if (kind.stride > 1 || x.dim(-1) != y.dim(-1) || (network.v4 && kind.kind == convolution)) return y;
+  return cast(x, y.dtype()) + drop_path(s / "drop_path", y, drop_rate);
+}
+
+Norm norm_for(const Network& network, const ModelOptions& options) {
+  return {setting(options, "bn_eps", network.norm.eps),
+          setting(options, "bn_momentum", network.norm.momentum)};
 }
 
 Tensor feature_map(Network network, Scope s, Tensor x, const ModelOptions& options) {
-  network.norm.eps = setting(options, "bn_eps", network.norm.eps);
-  network.norm.momentum = setting(options, "bn_momentum", network.norm.momentum);
+  network.norm = norm_for(network, options);
   x = network.activation(normed_conv(network, s, {"conv_stem", "bn1"}, x, network.stem, {.stride = 2}));
 
   int count = 0;
@@ -116,7 +165,9 @@ Tensor forward(const Network& network, Scope s, Tensor x, const ModelOptions& op
   if (network.v3) {
     x = conv2d(s / "conv_head", reshape(x, {x.dim(0), 1, 1, -1}), network.head,
                {.kernel = 1, .init = kaiming_normal()});
-    x = flatten(network.activation(add_bias(s / "conv_head", x)));
+    x = network.v4 ? batch_norm(s / "norm_head", x, norm_for(network, options))
+                   : add_bias(s / "conv_head", x);
+    x = flatten(network.activation(x));
   }
   return classify(s / "classifier", dropout(s / "drop", x, options.drop_rate), options,
                   {.weight = uniform_init(1 / std::sqrt(options.num_classes))});

@@ -11,6 +11,8 @@ enum Kind {
   separable,    ///< Depthwise, then pointwise.
   inverted,     ///< A pointwise expansion before those.
   fused,        ///< One full convolution in place of the expansion and the depthwise one.
+  universal,  ///< An inverted one that may have a depthwise convolution before, and may lack the one within.
+  multi_query,  ///< Attention, whose heads share one key and one value.
 };
 
 /// A run of like blocks. Only a stage's first block has the stride.
@@ -23,6 +25,13 @@ struct Blocks {
   int64_t channels = 0;
   bool squeeze = false;
   Activation activation = nullptr;  ///< If not the network's.
+
+  int first_kernel = 0;  ///< Of a universal block. Here and in `kernel`, 0 is none.
+
+  // Of attention.
+  int heads = 0;
+  int64_t head_width = 0;
+  int key_stride = 1;
 };
 
 using Stage = std::vector<Blocks>;
@@ -35,6 +44,11 @@ struct Network {
 
   /// With MobileNetV3's squeeze and excitation, and its head, which pools before the last convolution.
   bool v3 = false;
+
+  /// With a norm in that head, and no shortcut around a lone convolution.
+  bool v4 = false;
+
+  double layer_scale = 0;  ///< The first scale of universal blocks and attention, or 0 for none.
 
   /// With TensorFlow's padding, whose odd pixel goes after the picture.
   bool tensorflow = false;

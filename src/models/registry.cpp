@@ -87,12 +87,15 @@ Model create_model(Name name, const ModelOptions& options) {
 }
 
 std::string pretrained_repository(Name name) {
-  const std::string& tag = find_architecture(name).default_tag;
-  if (tag.empty())
+  const Architecture& architecture = find_architecture(name);
+  const size_t dot = name.find('.');
+  if (dot == Name::npos && architecture.default_tag.empty())
     refuse(
         "{} has no pretrained weights; train it from scratch, or name a run's model_best as local-dir:PATH",
         architecture_of(name));
-  return name.find('.') == Name::npos ? fmt::format("timm/{}.{}", name, tag) : fmt::format("timm/{}", name);
+  return fmt::format("timm/{}.{}",
+                     architecture.published_as.empty() ? name.substr(0, dot) : architecture.published_as,
+                     dot == Name::npos ? architecture.default_tag : name.substr(dot + 1));
 }
 
 Architecture with_defaults(Architecture architecture, const Defaults& defaults) {

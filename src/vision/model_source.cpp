@@ -14,6 +14,7 @@
 #include "sculler/tasks/tasks.h"
 #include "vision/foreign_settings.h"
 #include "vision/model_classes.h"
+#include "vision/published.h"
 
 namespace sculler {
 namespace {
@@ -30,7 +31,7 @@ std::optional<Checkpoint> read_located(const std::string& model) {
 
 ModelCard published_card(const std::string& model) {
   const std::string path =
-      hub_file(is_on_the_hub(model) ? location_of(model) : "timm/" + model, "config.json");
+      hub_file(is_on_the_hub(model) ? location_of(model) : pretrained_repository(model), "config.json");
   return at_place(path, [&] { return parse_config_json(read_text(path)); });
 }
 
@@ -112,7 +113,7 @@ ModelSource find_model(const std::string& model, std::optional<Checkpoint> check
 
   ModelSource source{.stored = std::move(checkpoint)};
   if (!source.stored && pretrained)
-    source.stored = located ? *located : fetch_checkpoint(pretrained_repository(model));
+    source.stored = located ? *located : as_weights_of(model, fetch_checkpoint(pretrained_repository(model)));
   if (source.stored && source.stored->card) {
     source.card = *source.stored->card;
     if (!named.empty() && source.card.architecture != architecture_of(named)) {

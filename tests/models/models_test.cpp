@@ -56,7 +56,8 @@ INSTANTIATE_TEST_SUITE_P(Every, Family,
                          ::testing::Values("seresnext26t_32x4d", "deit3_small_patch16_224", "convnextv2_atto",
                                            "tf_efficientnetv2_b0", "mobilenetv3_small_050", "regnety_002",
                                            "mixer_s32_224", "resmlp_12_224", "swin_tiny_patch4_window7_224",
-                                           "xcit_nano_12_p16_224"),
+                                           "xcit_nano_12_p16_224", "vit_pe_core_tiny_patch16_384",
+                                           "mobilenetv4_hybrid_medium_075"),
                          [](const auto& test) { return test.param; });
 
 TEST(Models, AnUnknownNameGetsTheNearestOrTheCommandThatListsThem) {

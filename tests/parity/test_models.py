@@ -12,6 +12,7 @@ from real_data import real_data
 from safetensors.numpy import load_file, save_file
 from timm.data import create_dataset, create_loader, resolve_data_config
 from timm.layers import resample_abs_pos_embed
+from timm.models._hub import save_for_hf
 from toy_data import write_colours
 
 # Small members with each kind of block. Odd and unequal sides bring out mistakes in padding and layout.
@@ -22,6 +23,16 @@ MEMBERS = {
     "deit_tiny_distilled_patch16_224": (32, 32),
     "deit3_small_patch16_224": (32, 48),
     "vit_small_patch14_reg4_dinov2": (30, 42),
+    "vit_xsmall_patch16_clip_224": (32, 48),
+    "vit_base_patch32_clip_quickgelu_224": (32, 64),
+    "vit_base_patch32_siglip_256": (64, 96),
+    "vit_base_patch16_siglip_gap_224": (32, 48),
+    "vit_small_patch16_dinov3": (32, 48),
+    "vit_small_plus_patch16_dinov3_qkvb": (48, 32),
+    "eva02_tiny_patch14_224": (42, 56),
+    "eva02_base_patch16_clip_224": (32, 48),
+    "vit_pe_core_tiny_patch16_384": (48, 64),
+    "vit_pe_spatial_tiny_patch16_512": (48, 32),
     "convnext_atto_ols": (64, 72),
     "convnextv2_atto": (64, 64),
     "convnext_tiny": (32, 64),
@@ -29,6 +40,8 @@ MEMBERS = {
     "tf_efficientnetv2_b0": (65, 72),
     "mobilenetv2_050": (64, 64),
     "tf_mobilenetv3_small_075": (72, 65),
+    "mobilenetv4_conv_small_035": (72, 65),
+    "mobilenetv4_hybrid_large_075": (64, 72),  # The medium ones have too many ReLUs to keep clear of kinks.
     "regnety_002": (64, 64),
     "mixer_s32_224": (64, 96),
     "resmlp_12_224": (32, 48),
@@ -146,6 +159,7 @@ def test_first_weights_have_timms_distribution(tmp_path, name):
     actual = load_file(tmp_path / "first.safetensors")
     for key, value in create(name).state_dict().items():
         expected = value.double().numpy()
+        expected = expected[expected != -2]  # One in 2^24 of trunc_normal_'s draws rounds to minus infinity.
         # Five standard errors of the difference between two samples.
         bound = 5 * np.sqrt(2 * np.mean(expected**2) / expected.size) if np.ptp(expected) else 0
         assert actual[key].mean(dtype=float) == pytest.approx(expected.mean(), abs=bound + 1e-12), key
@@ -185,6 +199,80 @@ def test_a_vit_is_fitted_to_other_pictures_and_classes_as_in_timm(sculler, tmp_p
     assert model(torch.zeros(1, 3, height, width)).shape == (1, 3)
     expected = resample_abs_pos_embed(stored["pos_embed"], (height // 16, width // 16), num_prefix_tokens=2)
     torch.testing.assert_close(model.pos_embed.detach(), expected, rtol=0, atol=1e-6)
+
+
+def with_open_clips_names(weights):
+    """Beside a part of the tower for texts."""
+    renames = {
+        "patch_embed.proj": "conv1",
+        "blocks": "transformer.resblocks",
+        "norm_pre": "ln_pre",
+        "norm.": "ln_post.",
+        "norm": "ln_",
+        "qkv.": "in_proj_",
+        "attn.proj": "attn.out_proj",
+        "fc1": "c_fc",
+        "fc2": "c_proj",
+    }
+    weights.pop("head.bias")
+    renamed = {
+        "positional_embedding": np.ones((77, 8), np.float32),
+        "visual.class_embedding": weights.pop("cls_token")[0, 0],
+        "visual.positional_embedding": weights.pop("pos_embed")[0],
+        "visual.proj": weights.pop("head.weight").T.copy(),
+    }
+    for key, value in weights.items():
+        for old, new in renames.items():
+            key = key.replace(old, new)
+        renamed[f"visual.{key}"] = value
+    return renamed
+
+
+def published(cache, name, classes, rename=dict):
+    """Random weights where timm looks for the model's, in a cache of the hub's. Returns the file."""
+    repository = timm.get_pretrained_cfg(name).hf_hub_id
+    model = timm.create_model(repository.removeprefix("timm/"), num_classes=classes)
+    folder = cache / f"models--{repository.replace('/', '--')}"
+    snapshot = folder / "snapshots" / ("0" * 40)
+    save_for_hf(model, snapshot, safe_serialization=True)
+    (folder / "refs").mkdir()
+    (folder / "refs/main").write_text(snapshot.name)
+    weights = {key: value.numpy() for key, value in model.state_dict().items()}
+    save_file(rename(weights), snapshot / "model.safetensors")
+    return snapshot / "model.safetensors"
+
+
+@pytest.mark.parametrize(
+    "name, classes, rename",
+    [
+        ("vit_base_patch32_clip_quickgelu_224", 3, with_open_clips_names),
+        ("vit_pe_core_tiny_patch16_384", 512, dict),
+        ("eva02_tiny_patch14_224", 0, dict),
+        ("vit_small_patch16_dinov3", 0, dict),
+    ],
+)
+def test_a_published_tower_is_fitted_as_in_timm(sculler, tmp_path, name, classes, rename):
+    file = published(tmp_path / "hub", name, classes, rename)
+    data = write_colours(tmp_path / "data", per_class=5, size=32)
+    flags = f"--model {name} --pretrained --img-size 64 --preset none --grad-checkpointing"
+    hub = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    result = sculler("train", data, flags, "--lr 0 --warmup-epochs 0 -b 2 --max-steps 1", env=hub)
+
+    model = timm.create_model(f"local-dir:{tmp_path / result['output']}/model_best", pretrained=True)
+    assert (
+        json.loads((tmp_path / result["output"] / "model_best/config.json").read_text())["architecture"]
+        == name
+    )
+    expected = timm.create_model(
+        name,
+        pretrained=True,
+        pretrained_cfg_overlay={"file": file, "num_classes": classes},
+        num_classes=3,
+        img_size=64,
+    )
+    for key, value in expected.state_dict().items():
+        if classes == 3 or not key.startswith("head."):
+            torch.testing.assert_close(model.state_dict()[key], value, rtol=0, atol=1e-6)
 
 
 def googles_vit():

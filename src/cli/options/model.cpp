@@ -8,7 +8,7 @@ namespace sculler::cli {
 void declare_shape(Flags& flags, ShapeOptions& shape) {
   flags.add("--num-classes", &shape.num_classes,
             "The classifier's size [the data's classes, or as in the weights]");
-  flags.add("--gp", &shape.gp, "The pooling before the classifier: avg, max, avgmax, catavgmax or token",
+  flags.add("--gp", &shape.gp, "The pooling before the classifier: avg, max, avgmax, catavgmax, token or map",
             {.sets = "global_pool"});
   flags.add("--head", &shape.head,
             "timm, which timm can load; or fastai, or fastai-avg, which pools only the means");

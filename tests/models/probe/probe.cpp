@@ -24,7 +24,7 @@ using Json = nlohmann::json;
 constexpr int kClasses = 10;
 
 Dict<Variable> variables_of(const Model& model, int height, int width) {
-  return declare([&](Scope s) { model(s, full({1, height, width, model.info().input.channels}, 0)); });
+  return declare([&](Scope s) { model(s, full({2, height, width, model.info().input.channels}, 0)); });
 }
 
 Json describe(const std::string& name, const Architecture& architecture) {
