@@ -10,8 +10,6 @@
 namespace sculler::vit {
 namespace {
 
-constexpr LayerNorm kNorm{.eps = 1e-6};
-
 struct Size {
   int width = 0;
   int depth = 0;
@@ -31,6 +29,7 @@ struct Config {
   Size size{};
   int patch = 16;
   Variant variant{};
+  LayerNorm norm{.eps = 1e-6};
 };
 
 // The class token and any other learnt ones, then the patches. The picture's size decides their number.
@@ -77,22 +76,23 @@ Tensor block(Scope s, Tensor x, const Config& config, double drop_rate) {
     const double first = config.variant.layer_scale;
     return first > 0 ? layer_scale(s / layer, "gamma", branch, first) : branch;
   };
-  Tensor y = self_attention(s / "attn", layer_norm(s / "norm1", x, kNorm), size.heads);
+  Tensor y = self_attention(s / "attn", layer_norm(s / "norm1", x, config.norm), size.heads);
   x = add_branch(s / "drop_path1", x, scaled("ls1", y), drop_rate);
-  y = layer_norm(s / "norm2", x, kNorm);
+  y = layer_norm(s / "norm2", x, config.norm);
   y = size.swiglu ? swiglu(s / "mlp", y, size.hidden) : mlp(s / "mlp", y, size.hidden);
   return add_branch(s / "drop_path2", x, scaled("ls2", y), drop_rate);
 }
 
 // Pooled patches are normalised after the pooling, and tokens before they are picked.
-Tensor head(Scope s, Tensor x, const Variant& variant, const ModelOptions& options) {
+Tensor head(Scope s, Tensor x, const Config& config, const ModelOptions& options) {
+  const Variant& variant = config.variant;
   const int own_tokens = variant.distilled ? 2 : 1;
   if (!options.global_pool.empty() && options.global_pool != "token") {
     x = layer_norm(s / "fc_norm", global_pool(slice(x, 1, own_tokens + variant.registers, x.dim(1)), options),
-                   kNorm);
+                   config.norm);
     return classify(s / "head", dropout(s / "head_drop", x, options.drop_rate), options);
   }
-  x = layer_norm(s / "norm", slice(x, 1, 0, own_tokens), kNorm);
+  x = layer_norm(s / "norm", slice(x, 1, 0, own_tokens), config.norm);
   const auto token = [&](int i) { return reshape(slice(x, 1, i, i + 1), {x.dim(0), -1}); };
   // As in timm, a distilled model has no dropout.
   if (variant.distilled) {
@@ -105,11 +105,12 @@ Tensor head(Scope s, Tensor x, const Variant& variant, const ModelOptions& optio
 Tensor forward(Config config, Scope s, Tensor x, const ModelOptions& options) {
   config.patch = patch_size(options, config.patch);
   config.variant.layer_scale = setting(options, "init_values", config.variant.layer_scale);
+  config.norm.eps = setting(options, "norm_eps", config.norm.eps);  // transformers has this, and timm not.
   x = embed(s, x, config);
   for (int i = 0; i < config.size.depth; ++i) {
     x = run_block(block, s / "blocks" / i, x, config, rising_rate(options.drop_path, i, config.size.depth));
   }
-  return head(s, x, config.variant, options);
+  return head(s, x, config, options);
 }
 
 Architecture build(const Config& config) {
@@ -126,7 +127,7 @@ Architecture build(const Config& config) {
   Architecture built{.forward = std::bind_front(forward, config),
                      .info = info,
                      .poolings = {"token", "avg", "max", "avgmax"},
-                     .settings = {"patch_size", "init_values"}};
+                     .settings = {"patch_size", "init_values", "norm_eps"}};
   if (config.variant.distilled) built.poolings.resize(1);
   return built;
 }
