@@ -140,6 +140,12 @@ Framing frame_for_evaluation(Size picture, const Preprocessing& input) {
     framing = through_centre(picture, box, window);
   } else if (input.crop_mode == "border") {
     framing = through_centre(picture, fitted(picture, box, Fit::inside), window, Padding::mean);
+  } else if (input.crop_mode == "center_floor") {
+    // As in transformers, half a pixel of margin is rounded down, and not to even.
+    const Size resized =
+        box.width == box.height ? with_short_side(picture, box.width) : fitted(picture, box, Fit::cover);
+    const Offset offset{(resized.width - window.width) / 2, (resized.height - window.height) / 2};
+    framing = through_window(picture, resized, window, offset, Padding::black);
   } else if (box.width == box.height) {
     framing = through_centre(picture, with_short_side(picture, box.width), window);
   } else {

@@ -40,7 +40,7 @@ void check_settings(const Preprocessing& input) {
   if (input.channels != 1 && input.channels != 3) refuse("`channels` must be 1 or 3, not {}", input.channels);
   check_range("`crop_pct`", input.crop_pct, 0.01, 100);
   check_choice("`interpolation`", input.interpolation, {"bilinear", "bicubic"});
-  check_choice("`crop_mode`", input.crop_mode, {"center", "squash", "border"});
+  check_choice("`crop_mode`", input.crop_mode, {"center", "center_floor", "squash", "border"});
   if (input.mean.size() != 1 && input.mean.size() != 3)
     refuse("`mean` takes 1 or 3 values, not {}", input.mean.size());
   if (input.background.size() == 2 || input.background.size() > 3) {
