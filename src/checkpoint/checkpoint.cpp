@@ -8,6 +8,8 @@
 #include "checkpoint/formats.h"
 #include "checkpoint/names.h"
 #include "checkpoint/timm_checkpoint.h"
+#include "checkpoint/transformers_config.h"
+#include "checkpoint/transformers_weights.h"
 #include "checkpoint/weights.h"
 #include "io/hub.h"
 #include "io/storage.h"
@@ -49,14 +51,37 @@ Blob whole_file(const std::string& location) {
   return blob_of(shown_location(location), *contents);
 }
 
-Checkpoint with_card(const std::string& source, const std::string& weights, const std::string& config) {
-  const Array text = whole_file(config).read_all();
-  const ModelCard card =
-      at_place(config, [&] { return parse_config_json(std::string(utf8_text(text.bytes()))); });
+std::string text_at(const std::string& location) {
+  const Array text = whole_file(location).read_all();
+  return at_place(location, [&] { return std::string(utf8_text(text.bytes())); });
+}
+
+struct FolderCard {
+  ModelCard card{};
+  bool is_of_transformers = false;
+};
+
+// `locate` gives the location of a file of the model's.
+FolderCard read_card(const std::string& source,
+                     const std::function<std::string(const std::string&)>& locate) {
+  const std::string config = locate("config.json");
+  const std::string text = text_at(config);
+  if (!is_transformers_config(text)) return {at_place(config, [&] { return parse_config_json(text); })};
+  const auto read = [&](const std::string& file) { return text_at(locate(file)); };
+  return {at_place(source, [&] { return read_transformers_card(read); }), true};
+}
+
+Checkpoint with_card(const std::string& source, const std::string& weights, const FolderCard& found) {
   Checkpoint checkpoint = parse_checkpoint(whole_file(weights));
   checkpoint.source = source;
-  checkpoint.card = card;
-  return checkpoint;
+  checkpoint.card = found.card;
+  if (!found.is_of_transformers) return checkpoint;
+  return at_place(source, [&] { return with_timm_names(checkpoint); });
+}
+
+Checkpoint with_card_beside(const std::string& source, const fs::path& weights) {
+  const auto beside = [&](const std::string& file) { return (weights.parent_path() / file).string(); };
+  return with_card(source, weights, read_card(source, beside));
 }
 
 }  // namespace
@@ -103,7 +128,7 @@ Checkpoint read_checkpoint(const std::string& location) {
   if (is_model_folder(location)) {
     const bool has_only_pickle =
         !Storage().has_file(path / kWeightFiles[0]) && Storage().has_file(path / kWeightFiles[1]);
-    return with_card(location, path / kWeightFiles[has_only_pickle], path / "config.json");
+    return with_card_beside(location, path / kWeightFiles[has_only_pickle]);
   }
   if (fs::is_directory(path)) {
     refuse("{} has no config.json; {}", location,
@@ -111,14 +136,23 @@ Checkpoint read_checkpoint(const std::string& location) {
                                            : "name a model's folder, or a file of weights");
   }
   if (std::ranges::count(kWeightFiles, path.filename()) > 0 && is_model_folder(path.parent_path())) {
-    return with_card(location, path, path.parent_path() / "config.json");
+    return with_card_beside(location, path);
   }
   return parse_checkpoint(whole_file(location));
 }
 
-Checkpoint fetch_checkpoint(const std::string& repository) {
-  const HubModel model = hub_model(repository);
-  return with_card(repository, model.weights, model.config);
+Checkpoint fetch_checkpoint(const std::string& repository,
+                            const std::function<void(const ModelCard&)>& check) {
+  FolderCard found;
+  const HubModel model = hub_model(repository, [&](const std::string& pinned) {
+    found = read_card(repository, std::bind_front(hub_file, pinned));
+    check(found.card);
+  });
+  return with_card(repository, model.weights, found);
+}
+
+ModelCard fetch_card(const std::string& repository) {
+  return read_card(repository, std::bind_front(hub_file, repository)).card;
 }
 
 TensorFile to_tensor_file(const Checkpoint& checkpoint) {

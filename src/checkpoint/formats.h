@@ -18,8 +18,13 @@ Checkpoint from_tensor_file(const TensorFile& file);
 /// As read_checkpoint, for one file's bytes.
 Checkpoint parse_checkpoint(const Blob& file);
 
-/// Reads a repository of the Hugging Face hub, such as "timm/resnet18.a1_in1k".
-Checkpoint fetch_checkpoint(const std::string& repository);
+/// Reads a repository of the Hugging Face hub, such as "timm/resnet18.a1_in1k". `check` may refuse its card
+/// before the weights are fetched.
+Checkpoint fetch_checkpoint(const std::string& repository,
+                            const std::function<void(const ModelCard&)>& check);
+
+/// Its card alone.
+ModelCard fetch_card(const std::string& repository);
 
 /// Refuses a format that is newer than `known`.
 void expect_known_version(int version, int known);

@@ -8,35 +8,41 @@
 namespace sculler {
 namespace {
 
-struct PatchGrid {
-  int64_t rows;
-  int64_t columns;
-
-  int64_t count() const { return rows * columns; }
-  bool operator==(const PatchGrid&) const = default;
-};
-
-// Keys' cubic with a = -0.5.
-double cubic_weight(double distance) {
+// Keys' cubic.
+double cubic_weight(double distance, double a) {
   const double x = std::abs(distance);
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
 }
 
 // What each of `from` positions gives to position `index` of `to`. The filter widens when it shrinks the
 // axis.
-std::vector<double> resampling_weights(int64_t from, int64_t to, int64_t index) {
+std::vector<double> antialiased_weights(int64_t from, int64_t to, int64_t index) {
   const double step = static_cast<double>(from) / to;
   std::vector<double> weights(from);
   for (int64_t i = 0; i < from; ++i)
-    weights[i] = cubic_weight((i + 0.5 - (index + 0.5) * step) / std::max(step, 1.0));
+    weights[i] = cubic_weight((i + 0.5 - (index + 0.5) * step) / std::max(step, 1.0), -0.5);
   const double total = std::reduce(weights.begin(), weights.end());
   for (double& weight : weights) weight /= total;
   return weights;
 }
 
-// [1, extra + positions, features]. The first `extra` belong to tokens that are not patches, and are kept.
-Array resample_positions(const Array& embedding, int64_t extra, const PatchGrid& from, const PatchGrid& to) {
+// Likewise from the four nearest, with the edges repeated.
+std::vector<double> plain_weights(int64_t from, int64_t to, int64_t index) {
+  const double centre = (index + 0.5) * from / to - 0.5;
+  const auto below = static_cast<int64_t>(std::floor(centre));
+  std::vector<double> weights(from);
+  for (int64_t i = below - 1; i <= below + 2; ++i)
+    weights[std::clamp<int64_t>(i, 0, from - 1)] += cubic_weight(i - centre, -0.75);
+  return weights;
+}
+
+}  // namespace
+
+Array resample_positions(const Array& stored, int64_t extra, const PatchGrid& from, const PatchGrid& to,
+                         Cubic cubic) {
+  const auto resampling_weights = cubic == Cubic::plain ? plain_weights : antialiased_weights;
+  const Array embedding = converted(stored, DType::f32);
   const int64_t features = embedding.dims()[2];
   const Array resampled(DType::f32, {1, extra + to.count(), features});
   const auto token = [&](const Array& array, int64_t i) {
@@ -57,8 +63,6 @@ Array resample_positions(const Array& embedding, int64_t extra, const PatchGrid&
   }
   return resampled;
 }
-
-}  // namespace
 
 Arrays with_positions_for(const Dict<Variable>& variables, const Arrays& stored,
                           const Preprocessing& trained_on, const Preprocessing& input) {
@@ -82,7 +86,7 @@ Arrays with_positions_for(const Dict<Variable>& variables, const Arrays& stored,
   if (from.count() != patches || from == to) return stored;
 
   Arrays fitted = stored;
-  fitted.set(kEmbedding, resample_positions(converted(stored[kEmbedding], DType::f32), extra, from, to));
+  fitted.set(kEmbedding, resample_positions(stored[kEmbedding], extra, from, to, Cubic::antialiased));
   return fitted;
 }
 

@@ -190,7 +190,8 @@ std::string fetch_version(const HubRepository& repository, const HubVersion& ver
   return path;
 }
 
-std::vector<std::string> hub_files(const std::string& name, const std::vector<FileChoices>& files) {
+std::vector<std::string> hub_files(const std::string& name, const std::vector<FileChoices>& files,
+                                   const HubInspection& inspect = {}) {
   const size_t at = name.find('@');
   const HubRepository repository{name.substr(0, at), at == std::string::npos ? "main" : name.substr(at + 1)};
   if (!is_hub_name(repository.name) || !is_hub_name(repository.revision))
@@ -198,14 +199,20 @@ std::vector<std::string> hub_files(const std::string& name, const std::vector<Fi
 
   const std::string cached_commit = repository.cached_commit();
   std::vector<std::string> cached = repository.cached_files(cached_commit, files);
-  if (!cached.empty() && (hub_is_offline() || is_hub_commit(repository.revision))) return cached;
-  if (hub_is_offline())
-    refuse("{} is not in {}, and HF_HUB_OFFLINE forbids downloading it", name, repository.cache().string());
+  if (cached.empty() && hub_is_offline()) {
+    refuse("{}{} is not in {}, and HF_HUB_OFFLINE forbids downloading it",
+           files.size() == 1 ? files[0][0] + " of " : "", name, repository.cache().string());
+  }
 
+  const bool is_settled = !cached.empty() && (hub_is_offline() || is_hub_commit(repository.revision));
   const std::optional<HubVersion> first =
-      ask_for_version(repository, repository.revision, files[0], !cached.empty());
-  if (!cached.empty() && (!first || first->commit == cached_commit)) return cached;
+      is_settled ? std::nullopt : ask_for_version(repository, repository.revision, files[0], !cached.empty());
+  if (!cached.empty() && (!first || first->commit == cached_commit)) {
+    if (inspect) inspect(repository.name + "@" + cached_commit);
+    return cached;
+  }
   std::vector<std::string> paths{fetch_version(repository, *first)};
+  if (inspect) inspect(repository.name + "@" + first->commit);
   for (size_t file = 1; file < files.size(); ++file)
     paths.push_back(
         fetch_version(repository, *ask_for_version(repository, first->commit, files[file], false)));
@@ -247,9 +254,10 @@ std::string hub_token_advice() {
 
 bool is_hub_commit(const std::string& revision) { return is_hex(revision, kCommitDigits); }
 
-HubModel hub_model(const std::string& repository) {
-  const std::vector<std::string> paths = hub_files(
-      repository, {FileChoices{"config.json"}, FileChoices{"model.safetensors", "pytorch_model.bin"}});
+HubModel hub_model(const std::string& repository, const HubInspection& inspect) {
+  const std::vector<std::string> paths =
+      hub_files(repository,
+                {FileChoices{"config.json"}, FileChoices{"model.safetensors", "pytorch_model.bin"}}, inspect);
   return {paths[0], paths[1]};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "io/http.h"
@@ -12,10 +13,13 @@ struct HubModel {
   std::string weights;  ///< model.safetensors, or else pytorch_model.bin.
 };
 
+/// Is given "owner/name@commit" before that commit's weights are fetched, and may refuse it.
+using HubInspection = std::function<void(const std::string& pinned)>;
+
 /// A model on the Hugging Face hub, such as "timm/resnet18.a1_in1k", through the hub's own cache.
 /// "owner/name@revision" names a branch, a tag or a commit. The hub is asked for the latest commit, and a
 /// cached model is used if it does not answer soon.
-HubModel hub_model(const std::string& repository);
+HubModel hub_model(const std::string& repository, const HubInspection& inspect = {});
 
 /// One file of such a model, without its weights.
 std::string hub_file(const std::string& repository, const std::string& file);

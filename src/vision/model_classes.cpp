@@ -86,8 +86,9 @@ ClassNames imagenet_spelt_as(const ClassNames& synsets, const ClassNames& names,
 }  // namespace
 
 void assume_imagenet(ModelCard& card) {
-  if (!card.classes.empty()) return;
-  card.classes = imagenet_synsets(card.options.num_classes);
+  const ClassNames synsets = imagenet_synsets(card.options.num_classes);
+  if (!card.classes.empty() && !std::ranges::equal(card.classes, synsets, {}, {}, imagenet_words)) return;
+  card.classes = synsets;
   for (const std::string& synset : card.classes)
     card.descriptions.set(synset, std::string(imagenet_words(synset)));
 }

@@ -5,7 +5,8 @@
 // What a stored model's outputs are called. Nothing here changes which output means what.
 namespace sculler {
 
-/// As in timm, a model that names no classes, and has as many as an edition of ImageNet, gets that one's.
+/// As in timm, a model that names no classes, and has as many as an edition of ImageNet, gets that one's. So
+/// does one that lists their words, as transformers' do: two of ImageNet's classes have the same.
 void assume_imagenet(ModelCard& card);
 
 bool has_imagenets_classes(const ModelCard& card);

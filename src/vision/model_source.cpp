@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/errors.h"
+#include "base/log.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/positions.h"
+#include "checkpoint/transformers_weights.h"
 #include "checkpoint/weights.h"
 #include "checkpoint/wrapped_weights.h"
-#include "io/file.h"
-#include "io/hub.h"
 #include "models/families.h"
 #include "nn/groups.h"
 #include "sculler/tasks/tasks.h"
@@ -22,16 +22,18 @@ bool is_on_the_hub(Name model) { return model.starts_with("hf-hub:") || model.st
 
 std::string location_of(const std::string& model) { return model.substr(model.find(':') + 1); }
 
+Checkpoint fetch_usable(const std::string& repository) {
+  return fetch_checkpoint(repository, [](const ModelCard& card) { find_architecture(card.architecture); });
+}
+
 std::optional<Checkpoint> read_located(const std::string& model) {
   if (model.starts_with("local-dir:")) return read_checkpoint(location_of(model));
-  if (is_on_the_hub(model)) return fetch_checkpoint(location_of(model));
+  if (is_on_the_hub(model)) return fetch_usable(location_of(model));
   return std::nullopt;
 }
 
 ModelCard published_card(const std::string& model) {
-  const std::string path =
-      hub_file(is_on_the_hub(model) ? location_of(model) : "timm/" + model, "config.json");
-  return at_place(path, [&] { return parse_config_json(read_text(path)); });
+  return fetch_card(is_on_the_hub(model) ? location_of(model) : "timm/" + model);
 }
 
 // Gives a card the preprocessing of the published weights that `model` names. Returns why, if that is
@@ -112,7 +114,7 @@ ModelSource find_model(const std::string& model, std::optional<Checkpoint> check
 
   ModelSource source{.stored = std::move(checkpoint)};
   if (!source.stored && pretrained)
-    source.stored = located ? *located : fetch_checkpoint(pretrained_repository(model));
+    source.stored = located ? *located : fetch_usable(pretrained_repository(model));
   if (source.stored && source.stored->card) {
     source.card = *source.stored->card;
     if (!named.empty() && source.card.architecture != architecture_of(named)) {
@@ -132,13 +134,27 @@ ModelSource find_model(const std::string& model, std::optional<Checkpoint> check
   return source;
 }
 
+ModelSource for_training(ModelSource source) {
+  if (source.stored && source.stored->history) return source;  // A run goes on as it began.
+  if (source.card.input.crop_mode == "center_floor") source.card.input.crop_mode = "center";
+  Dict<double>& settings = source.card.options.settings;
+  if (settings.contains("norm_eps")) {
+    logging::info("Training uses timm's layer-norm eps in place of {}, so that timm can open the result.",
+                  settings["norm_eps"]);
+    settings = settings.without("norm_eps");
+  }
+  return source;
+}
+
 Arrays weights_for(const Model& model, const ModelSource& source, const Arrays& stored, Fitted how,
                    uint64_t seed) {
   const ModelInfo& info = model.info();
   const Dict<Variable> variables = outline_of(model).variables;
   try {
     if (how == Fitted::exactly) return match_weights(variables, stored);
-    const Arrays sized = with_positions_for(variables, stored, source.card.input, info.input);
+    const Arrays sized = has_transformers_positions(*source.stored)
+                             ? with_transformers_positions(stored, *source.stored, info.input)
+                             : with_positions_for(variables, stored, source.card.input, info.input);
     if (how == Fitted::to_the_size) return match_weights(variables, sized);
     if (info.options.head == source.card.options.head)
       return adapt_weights(variables, sized, info, how == Fitted::with_a_new_head, seed);

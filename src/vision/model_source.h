@@ -11,6 +11,10 @@ namespace sculler {
 ModelSource find_model(const std::string& model, std::optional<Checkpoint> checkpoint, bool pretrained,
                        const std::vector<std::string>& given = {});
 
+/// With timm's centre crop and layer-norm eps in place of transformers', so that timm scores the trained
+/// model as sculler does.
+ModelSource for_training(ModelSource source);
+
 enum class Fitted {
   exactly,
   to_the_size,      ///< Position embeddings follow the size of the pictures.

@@ -8,7 +8,7 @@ namespace sculler {
 
 Recipe vision_recipe(const std::string& model, const std::vector<std::string>& classes,
                      const VisionOptions& options) {
-  const ModelSource source = find_model(model, std::nullopt, options.pretrained);
+  const ModelSource source = for_training(find_model(model, std::nullopt, options.pretrained));
   ModelOptions shape = source.card.options;
   shape.num_classes = std::ssize(classes);
   shape.head = options.head;

@@ -112,6 +112,16 @@ TEST_F(Hub, GivesFilesOfOneCommitDespiteAPush) {
   EXPECT_EQ(hub_model("timm/tiny").weights, cache + "/snapshots/" + kCommit + "/model.safetensors");
 }
 
+TEST_F(Hub, FetchesNoWeightsOfAModelThatIsRefused) {
+  const auto refuse_it = [](const std::string& pinned) { throw Error(Error::Kind::input, pinned); };
+  const std::string pinned = std::string("timm/tiny@") + kCommit;
+  EXPECT_EQ(error_of([&] { hub_model("timm/tiny", refuse_it); }), pinned);
+  EXPECT_THAT(Storage().names_in(cache + "/blobs"), ::testing::ElementsAre("c0ffee"));
+
+  hub_model("timm/tiny");
+  EXPECT_EQ(error_of([&] { hub_model("timm/tiny", refuse_it); }), pinned);
+}
+
 TEST_F(Hub, FollowsARenamedRepositoryIntoTheCacheThatIsSet) {
   const Setting elsewhere("HF_HUB_CACHE", home / "elsewhere");
   EXPECT_THAT(hub_model("timm/old").config, HasSubstr("/elsewhere/models--timm--old/"));
