@@ -164,6 +164,7 @@ Tensor forward(Config config, Scope s, Tensor pictures, const ModelOptions& opti
   const Size& size = config.size;
   Variant& variant = config.variant;
   config.patch = patch_size(options, config.patch);
+  variant.norm.eps = setting(options, "norm_eps", variant.norm.eps);  // transformers has this, and timm not.
   variant.layer_scale = setting(options, "init_values", variant.layer_scale);
 
   Tensor x = embed(s, pictures, config);
@@ -196,7 +197,7 @@ Architecture build(const Config& config) {
   return {.forward = std::bind_front(forward, config),
           .info = info,
           .poolings = config.variant.poolings,
-          .settings = {"patch_size", "init_values"}};
+          .settings = {"patch_size", "init_values", "norm_eps"}};
 }
 
 }  // namespace sculler::transformer
