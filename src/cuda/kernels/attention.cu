@@ -1,8 +1,8 @@
 // Attention among so few tokens that one head fits in shared memory. It reads the projection's own
 // [batch, tokens, 3, heads, width], and writes its gradient likewise.
 //
-// A block has one head, and a warp has 16 rows at a time, which meet 16 columns at a time on the tensor cores.
-// Scores are in powers of two.
+// A block has one head, and a warp has 16 rows at a time, which meet 16 columns at a time on the tensor
+// cores. Scores are in powers of two.
 
 // A lane's part of 16x16 values.
 using Tile = Floats<8>;
@@ -86,7 +86,8 @@ struct Attention {
     Tile tile{};
     EACH(part, kParts) {
       Pair other[4];
-      load_matrices(other, staged + (first + lane() % 8 + lane() / 16 * 8) * kSharedStride + 16 * part + lane() / 8 % 2 * 8);
+      load_matrices(other, staged + (first + lane() % 8 + lane() / 16 * 8) * kSharedStride + 16 * part +
+                               lane() / 8 % 2 * 8);
       EACH(half, 2) multiply_add(&tile[4 * half], rows.at[part], other + 2 * half, T{});
     }
     return tile;
@@ -99,7 +100,8 @@ struct Attention {
     EACH(i, 4) shares[i] = narrow(tile[2 * i], tile[2 * i + 1], T{});
     EACH(part, kParts) {
       Pair other[4];
-      load_transposed_matrices(other, staged + (first + lane() % 16) * kSharedStride + 16 * part + lane() / 16 * 8);
+      load_transposed_matrices(other,
+                               staged + (first + lane() % 16) * kSharedStride + 16 * part + lane() / 16 * 8);
       EACH(half, 2) multiply_add(&sums[part][4 * half], shares, other + 2 * half, T{});
     }
   }
@@ -170,14 +172,15 @@ struct Attention {
   // First the rows are queries, and then keys, so that no sum is shared between warps and runs repeat.
   // `d_scores` is [batch, heads, tokens, tokens].
   template <class T>
-  static DEVICE void attention_grad(const T* packed, auto bias, const T* out, const float* totals, const T* d_out,
-                                    T* d_packed, auto d_scores) {
+  static DEVICE void attention_grad(const T* packed, auto bias, const T* out, const float* totals,
+                                    const T* d_out, T* d_packed, auto d_scores) {
     constexpr int kStride = 3 * kFeatures;
     packed = own<kStride>(packed);
     d_packed = own<kStride>(d_packed);
     d_out = own<kFeatures>(d_out);
     // For each query, its total, and the mean of its shares' cotangents.
-    auto* noted = reinterpret_cast<Floats<2>*>(static_cast<T*>(shared_memory()) + 2 * kPadded * kSharedStride);
+    auto* noted =
+        reinterpret_cast<Floats<2>*>(static_cast<T*>(shared_memory()) + 2 * kPadded * kSharedStride);
 
     const T* keys = stage<kStride>(packed + kFeatures, 0);
     const T* values = stage<kStride>(packed + 2 * kFeatures, 1);
@@ -188,7 +191,8 @@ struct Attention {
       float total[2];
       float mean[2]{};
       EACH(part, kParts) EACH(i, 8) {
-        mean[i / 2 % 2] += half_of<T>(cotangent.at[part][i / 2], i % 2) * half_of<T>(result.at[part][i / 2], i % 2);
+        mean[i / 2 % 2] +=
+            half_of<T>(cotangent.at[part][i / 2], i % 2) * half_of<T>(result.at[part][i / 2], i % 2);
       }
       EACH(half, 2) {
         const int token = first + row_of(2 * half);
@@ -205,10 +209,12 @@ struct Attention {
           const int token = first + row_of(i);
           const int key = column + column_of(i);
           // No share is above 1, and so that of a key of zeros cannot overflow.
-          d[i] = fast_exp2(fminf(score(scores[i], bias, token, key) - total[i / 2 % 2], 0)) * (d[i] - mean[i / 2 % 2]);
+          d[i] = fast_exp2(fminf(score(scores[i], bias, token, key) - total[i / 2 % 2], 0)) *
+                 (d[i] - mean[i / 2 % 2]);
           if constexpr (kIsGiven<decltype(d_scores)>) {
             if (token < kTokens && key < kTokens)
-              store(d_scores + (static_cast<i64>(blockIdx.x) * kTokens + token) * kTokens + key, Floats<1>{d[i]});
+              store(d_scores + (static_cast<i64>(blockIdx.x) * kTokens + token) * kTokens + key,
+                    Floats<1>{d[i]});
           }
         }
         mix(d_query, d, keys, column);

@@ -1,5 +1,5 @@
-// The passes of graph/batch_norm.h over [rows, channels], with an activation and a residual on the way. A thread
-// keeps to one run of channels. Sums are left as [blocks, 2, channels].
+// The passes of graph/batch_norm.h over [rows, channels], with an activation and a residual on the way. A
+// thread keeps to one run of channels. Sums are left as [blocks, 2, channels].
 
 // As in channels.cpp.
 enum Activation { kNone, kRelu, kRelu6, kHardSwish, kSilu, kGelu };
@@ -26,7 +26,8 @@ DEVICE Activated activate(float z) {
     const float density = 0.3989422804F * fast_exp2(-0.5F * kLog2E * z * z);
     const float t = fast_reciprocal(1 + 0.2316419F * fabsf(z));
     const float tail =
-        density * t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+        density * t *
+        (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
     const float gate = z > 0 ? 1 - tail : tail;
     return {z * gate, gate + z * density};
   }
@@ -50,7 +51,9 @@ struct Channels {
     for (; row < kRows; row += step) work_on(row);
   }
 
-  static DEVICE Run vector(auto from, float otherwise) { return run_or(from, channel() % kChannels, otherwise); }
+  static DEVICE Run vector(auto from, float otherwise) {
+    return run_or(from, channel() % kChannels, otherwise);
+  }
 
   static DEVICE void write_sums(const Run& first, const Run& second, float* sums) {
     const int start = blockIdx.x * kLanes * kRun;

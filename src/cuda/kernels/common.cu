@@ -1,4 +1,5 @@
-// What comes before every kernel. NVRTC has no headers, and the tests replace the instructions with their own.
+// What comes before every kernel. NVRTC has no headers, and the tests replace the instructions with their
+// own.
 
 using i64 = long long;
 using u8 = unsigned char;
@@ -84,12 +85,12 @@ DEVICE void load_transposed_matrices(Pair (&to)[4], const void* row) {
 }
 
 // A warp adds the product of 16x16 and 16x8 to `sums`.
-#define MULTIPLY_ADD(type)                                                                          \
-  DEVICE void multiply_add(float* sums, const Pair(&a)[4], const Pair* b, type /*type*/) {          \
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                                    \
-        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                        \
+#define MULTIPLY_ADD(type)                                                                 \
+  DEVICE void multiply_add(float* sums, const Pair(&a)[4], const Pair* b, type /*type*/) { \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #type "." #type                  \
+                 ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])              \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));      \
   }
 MULTIPLY_ADD(bf16)
 MULTIPLY_ADD(f16)

@@ -56,7 +56,8 @@ struct Depthwise {
 
     // Calls work(y, x, tap, channel, value) for each value of the source that a tap joins to a pixel.
     DEVICE void each_product(auto source, auto work) const {
-      source += ((picture * kSourceHeight + down.source(0)) * kSourceWidth + across.source(0)) * kChannels + channel();
+      source += ((picture * kSourceHeight + down.source(0)) * kSourceWidth + across.source(0)) * kChannels +
+                channel();
       EACH(row, Down::kReach) {
         Pixel line[Across::kReach]{};
         EACH(column, Across::kReach) {
@@ -84,7 +85,8 @@ struct Depthwise {
     if constexpr (kIsGiven<decltype(bias)>) start = load<kWide>(bias + channel());
     Pixel sums[kTileHeight][kTileWidth];
     EACH(y, kTileHeight) EACH(x, kTileWidth) sums[y][x] = start;
-    tile.each_product(source, [&](int y, int x, int tap, int i, float value) { sums[y][x][i] += taps[tap][i] * value; });
+    tile.each_product(
+        source, [&](int y, int x, int tap, int i, float value) { sums[y][x][i] += taps[tap][i] * value; });
     tile.each_pixel([&](int y, int x, i64 at) { store(result + at, sums[y][x]); });
   }
 
@@ -96,8 +98,10 @@ struct Depthwise {
       const Tile tile(number);
       Pixel dy[kTileHeight][kTileWidth]{};
       tile.each_pixel([&](int y, int x, i64 at) { dy[y][x] = load<kWide>(cotangent + at); });
-      tile.each_product(source, [&](int y, int x, int tap, int i, float value) { taps[tap][i] += dy[y][x][i] * value; });
+      tile.each_product(
+          source, [&](int y, int x, int tap, int i, float value) { taps[tap][i] += dy[y][x][i] * value; });
     }
-    EACH(tap, kTaps * kTaps) store(sums + (worker() * kTaps * kTaps + tap) * kChannels + channel(), taps[tap]);
+    EACH(tap, kTaps * kTaps)
+    store(sums + (worker() * kTaps * kTaps + tap) * kChannels + channel(), taps[tap]);
   }
 };

@@ -6,9 +6,12 @@ struct LayerNorm {
   using Row = Packed<Run, kRuns>;
 
   static DEVICE int channel(int run) { return (run * kLanes + threadIdx.x % kLanes) * kRun; }
-  static DEVICE bool has(int run) { return (run + 1) * kLanes * kRun <= kChannels || channel(run) < kChannels; }
+  static DEVICE bool has(int run) {
+    return (run + 1) * kLanes * kRun <= kChannels || channel(run) < kChannels;
+  }
 
-  // Zeros fill it out. Past the end it gives the last row, since loads behind a test would wait for each other.
+  // Zeros fill it out. Past the end it gives the last row, since loads behind a test would wait for each
+  // other.
   static DEVICE Row read(auto from, i64 row) {
     const i64 start = (is_real(row) ? row : kRows - 1) * kChannels;
     Row values{};
@@ -54,7 +57,8 @@ struct LayerNorm {
   }
 
   // With a branch, it is the norm of their sum.
-  static DEVICE void layer_norm(auto x, const float* weight, const float* bias, auto branch, auto y, auto sum) {
+  static DEVICE void layer_norm(auto x, const float* weight, const float* bias, auto branch, auto y,
+                                auto sum) {
     each_row([&](i64 row) {
       Row values = read(x, row);
       if constexpr (kIsGiven<decltype(branch)>) {
@@ -71,7 +75,8 @@ struct LayerNorm {
 
   // `other_dx` is x's cotangent by another path. `sums` is [blocks, 3, channels]: the gradients of the weight
   // and the bias, and the sum of dx, which is the gradient of a bias before the norm.
-  static DEVICE void layer_norm_grad(auto x, const float* weight, auto dy, auto other_dx, auto dx, float* sums) {
+  static DEVICE void layer_norm_grad(auto x, const float* weight, auto dy, auto other_dx, auto dx,
+                                     float* sums) {
     Row totals[3]{};
     each_row([&](i64 row) {
       Row values = read(x, row);
@@ -95,8 +100,8 @@ struct LayerNorm {
     });
     EACH(which, 3) EACH(run, kRuns) {
       const int start = run * kLanes * kRun;
-      write_block_total<kGroups, kLanes>(totals[which][run], sums + (blockIdx.x * 3 + which) * kChannels + start,
-                                         kChannels - start);
+      write_block_total<kGroups, kLanes>(
+          totals[which][run], sums + (blockIdx.x * 3 + which) * kChannels + start, kChannels - start);
     }
   }
 };
