@@ -29,6 +29,11 @@ def test_a_resnet_with_synchronised_batch_norm_compiles(sculler, tmp_path, targe
     assert calls == ({"__gpu$xla.gpu.ptx"} if target == "h100" else set())
 
 
+def test_portable_kernels_leave_out_a_gpus_overrides(sculler, tmp_path):
+    sculler("compile --target h100 --num-devices 1 --model mnist_cnn --kernels portable --emit step.mlir")
+    assert "select_and_scatter" in (tmp_path / "step.mlir").read_text()
+
+
 def test_a_batch_that_is_too_large_is_told_of_its_flag(sculler):
     flags = "train --fake-data --model mnist_cnn --img-size 128 -b 2048"
     flags += " --train-num-samples 2048 --val-num-samples 1 --num-classes 2 --workers 2"

@@ -76,7 +76,7 @@ Result compile(Call& call) {
   const Recipe recipe = recipe_for(call, setup, options.device.compute(DType::bf16));
   const auto lowered = [&](const Economy& economy) {
     return lowered_step(setup, recipe, economy, count > 1 && target.has_several_hosts(),
-                        overrides_for(target));
+                        options.device.kernels == "portable" ? lower::Lowerings() : overrides_for(target));
   };
   const Economy asked{plan.layout, recipe.shard_weights};
   const lower::Module module = lowered(asked);
