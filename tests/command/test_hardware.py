@@ -42,22 +42,6 @@ def test_a_batch_that_is_too_large_is_told_of_its_flag(sculler):
     assert error.endswith("try --batch-size 1024 --grad-accum-steps 2")
 
 
-@pytest.mark.parametrize(
-    ("flags", "remedy"),
-    [
-        ("--img-size 128 -b 16384 --num-devices 1", "--batch-size"),
-        ("--img-size 1800 -b 1 --opt adamw --model-ema", "--shard-weights"),
-    ],
-)
-def test_compile_names_flags_with_which_a_step_fits(sculler, flags, remedy):
-    command = f"compile --target h100 --model mnist_cnn {flags}"
-    large = sculler(command, under=NO_NETWORK)
-    assert not large["fits"]
-    assert large["fits_with"].startswith(remedy)
-    mended = sculler(command, large["fits_with"], under=NO_NETWORK)
-    assert (mended["fits"], mended["global_batch_size"]) == (True, large["global_batch_size"])
-
-
 def test_devices_are_listed(sculler):
     assert sculler("devices")["platform"] == "cpu"
     found = sculler("devices --device tpu --num-devices 3", env=STRICT_TPU)

@@ -105,3 +105,19 @@ def test_crnn(sculler, target):
 @pytest.mark.parametrize("target", targets("v4-32", "h100"))
 def test_pgd_on_a_vit(sculler, target):
     compiled(sculler, target, "--model vit_tiny_patch16_224 --img-size 64 --attack pgd")
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("--img-size 128 -b 16384 --num-devices 1", "--batch-size"),
+        ("--img-size 1800 -b 1 --opt adamw --model-ema", "--shard-weights"),
+    ],
+)
+def test_compile_names_flags_with_which_a_step_fits(sculler, flags, remedy):
+    command = f"compile --target h100 --model mnist_cnn {flags}"
+    large = sculler(command, under=NO_NETWORK)
+    assert not large["fits"]
+    assert large["fits_with"].startswith(remedy)
+    mended = sculler(command, large["fits_with"], under=NO_NETWORK)
+    assert (mended["fits"], mended["global_batch_size"]) == (True, large["global_batch_size"])
