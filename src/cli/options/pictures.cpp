@@ -10,7 +10,8 @@ void declare_input(Flags& flags, InputOptions& input) {
             {.sets = "channels", .yields_to = "--input-size"});
   flags.add("--input-size", &input.input_size, "Channels, height and width, in place of the two flags above");
   flags.add("--crop-pct", &input.crop_pct, "The share of the resized picture that evaluation keeps");
-  flags.add("--crop-mode", &input.crop_mode, "How evaluation fits a picture: center, squash or border");
+  flags.add("--crop-mode", &input.crop_mode,
+            "How evaluation fits a picture: center, center_floor, squash or border");
   flags.add("--interpolation", &input.interpolation, "bicubic or bilinear");
   flags.add("--mean", &input.mean, "Subtracted from pixels in [0, 1]");
   flags.add("--std", &input.std, "What they are then divided by");
