@@ -20,6 +20,7 @@ namespace {
 using nlohmann::json;
 
 // The bias of a key that is hidden, or only fills a length out. cuDNN is not to be trusted with infinities.
+// So a query that sees no key gets a number here, and NaN from the portable form.
 constexpr double kHidden = -3e4;
 
 // (query, key, value), and perhaps a bias.

@@ -24,7 +24,7 @@ struct Attention {
 };
 
 /// softmax(query key' * scale + bias) value, as PyTorch's scaled_dot_product_attention, in the type of the
-/// value. The softmax is taken in f32 or wider. A query from which every key is hidden gives NaN.
+/// value. The softmax is taken in f32 or wider. Hiding every key from a query leaves its result undefined.
 Tensor attend(const Heads& heads, const Attention& options = {});
 
 /// [batch, tokens, features] to [batch, heads, tokens, features / heads], and back.
