@@ -6,8 +6,6 @@
 namespace sculler::graph {
 namespace {
 
-bool is_same_tensor(const Tensor& a, const Tensor& b) { return !Earlier()(a, b) && !Earlier()(b, a); }
-
 bool is_same_elementwise(const Node& a, const Node& b) {
   return is_elementwise(a.kind()) && a.kind() == b.kind() &&
          std::ranges::equal(a.inputs, b.inputs, {}, &Tensor::dtype, &Tensor::dtype);
@@ -23,7 +21,7 @@ Tensor source_of(Tensor x) {
 // Each use of a number makes a constant of its own, so scalars are compared by how they were computed.
 bool is_same_scalar(const Tensor& a, const Tensor& b) {
   if (a.rank() > 0 || a.shape() != b.shape()) return false;
-  if (is_same_tensor(a, b)) return true;
+  if (is_same(a, b)) return true;
   const Node& first = Node::of(a);
   const Node& second = Node::of(b);
   if (first.kind() == Kind::constant && second.kind() == Kind::constant)
@@ -41,7 +39,7 @@ bool are_adjacent_slices(const Values& parts) {
   for (const Tensor& part : parts) {
     const Node& node = Node::of(part);
     if (node.kind() != Kind::slice || part.rank() != 1 || node.get<AxisRange>().step != 1) return false;
-    if (last != nullptr && (!is_same_tensor(last->inputs[0], node.inputs[0]) ||
+    if (last != nullptr && (!is_same(last->inputs[0], node.inputs[0]) ||
                             last->get<AxisRange>().second != node.get<AxisRange>().first))
       return false;
     last = &node;
