@@ -23,11 +23,11 @@ Launch over_rows(const Card& card, Name kernel, const Tensor& x, Activation acti
   constexpr int64_t kMostThreads = 256;
   constexpr int64_t kResident = 3;
   const int64_t runs = x.dim(-1) / kRun;
-  const int64_t across = divide_up(runs, 32);
-  const int64_t lanes = divide_up(runs, across);
+  const int64_t across = ceil_div(runs, 32);
+  const int64_t lanes = ceil_div(runs, across);
   const int64_t groups = kMostThreads / lanes;
   const int64_t down =
-      std::clamp<int64_t>(card.multiprocessors * kResident / across, 1, divide_up(rows_of(x), 4 * groups));
+      std::clamp<int64_t>(card.multiprocessors * kResident / across, 1, ceil_div(rows_of(x), 4 * groups));
   return {.file = "channels",
           .settings = {rows_of(x), x.dim(-1), groups, lanes, static_cast<int>(activation)},
           .kernel = kernel,

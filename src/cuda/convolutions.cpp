@@ -24,12 +24,12 @@ Tensor fold(const Tensor& x, const Window::Pair& stride, const Window::Pair& bef
       fitted(fitted(x, 1, before[0], size[0] * stride[0]), 2, before[1], size[1] * stride[1]);
   const Tensor cut = reshape(whole, {x.dim(0), size[0], stride[0], size[1], -1});
   const Tensor folded = reshape(transpose(cut, {0, 1, 3, 2, 4}), {x.dim(0), size[0], size[1], -1});
-  return fitted(folded, 3, 0, 8 * divide_up(folded.dim(3), 8));
+  return fitted(folded, 3, 0, 8 * ceil_div(folded.dim(3), 8));
 }
 
 Tensor with_folded_stride(const Window& window, const Tensor& x, const Tensor& weight, const Dims& result) {
   const Window taps{
-      .size = {divide_up(window.size[0], window.stride[0]), divide_up(window.size[1], window.stride[1])}};
+      .size = {ceil_div(window.size[0], window.stride[0]), ceil_div(window.size[1], window.stride[1])}};
   const Tensor input =
       fold(x, window.stride, window.pad_before, {result[1] + taps.size[0] - 1, result[2] + taps.size[1] - 1});
   const Tensor kernel =
@@ -84,7 +84,7 @@ Lowered lower_by_phase(const Node& node, const Values& operands) {
   return portably(operands, [&](const Values& in) -> Values {
     const Dims& dims = node.shapes[0].dims;
     const auto [down, across] = window.stride;
-    const Dims size{dims[0], divide_up(dims[1], down), divide_up(dims[2], across), dims[3]};
+    const Dims size{dims[0], ceil_div(dims[1], down), ceil_div(dims[2], across), dims[3]};
     Values rows;
     for (int64_t row = 0; row < down; ++row) {
       Values columns;

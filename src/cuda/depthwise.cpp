@@ -37,20 +37,20 @@ Launch over_tiles(const Card& card, const Node& node, const Dims& tiled, const D
   int64_t tiles = tiled[0];
   for (const int axis : {0, 1}) {
     const int64_t size = tiled[1 + axis];
-    int64_t tile = size % 7 == 0 && most[axis] >= 7 ? 7 : divide_up(size, divide_up(size, most[axis]));
-    if (is_backwards) tile = divide_up(tile, window.stride[axis]) * window.stride[axis];
+    int64_t tile = size % 7 == 0 && most[axis] >= 7 ? 7 : ceil_div(size, ceil_div(size, most[axis]));
+    if (is_backwards) tile = ceil_div(tile, window.stride[axis]) * window.stride[axis];
     settings.insert(settings.end(), {size, source[1 + axis], tile, window.pad_before[axis]});
-    tiles *= divide_up(size, tile);
+    tiles *= ceil_div(size, tile);
   }
   const int64_t lanes = tiled[3] / wide;
   const bool is_by_weight = node.kind() == Kind::convolution_weight_grad;
   const int64_t at_once =
       std::max<int64_t>(1, card.multiprocessors * kDepthwiseResident * kDepthwiseThreads / lanes);
-  settings.push_back(is_by_weight ? divide_up(tiles, divide_up(tiles, at_once)) : tiles);
+  settings.push_back(is_by_weight ? ceil_div(tiles, ceil_div(tiles, at_once)) : tiles);
   return {.file = "depthwise",
           .settings = settings,
           .kernel = is_by_weight ? "depthwise_weight_grad" : "depthwise",
-          .blocks = {divide_up(settings.back() * lanes, kDepthwiseThreads), 1},
+          .blocks = {ceil_div(settings.back() * lanes, kDepthwiseThreads), 1},
           .threads = kDepthwiseThreads,
           .resident_blocks = kDepthwiseResident};
 }

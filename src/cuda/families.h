@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/arithmetic.h"
 #include "cuda/cuda.h"
 #include "sculler/nn/layers.h"
 
@@ -27,8 +28,6 @@ lower::Lowerings bound_to(const Card& card, const std::map<Kind, CardLowering*>&
 
 /// Convolutions to 16 channels, each of a picture of its own.
 Specimens convolving(int64_t channels, const Dict<Conv>& kinds);
-
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Traces `body`, which may use any operation and `vjp`, in its portable form.
 Values portably(const Values& operands, const graph::Body& body);

@@ -23,7 +23,7 @@ Launch by_rows(const Card& card, Name kernel, const Tensor& x, int64_t eps_bits)
   Launch how{.file = "layer_norm",
              .settings = {rows_of(x), x.dim(-1), groups, lanes, eps_bits},
              .kernel = kernel,
-             .blocks = {divide_up(rows_of(x), groups), 1},
+             .blocks = {ceil_div(rows_of(x), groups), 1},
              .threads = kNormThreads};
   if (kernel == "layer_norm") return how;
   how.resident_blocks = x.dim(-1) <= 768 ? 3 : 2;

@@ -18,12 +18,12 @@ constexpr int64_t kMostSharedBytes = 96 * 1024;
 std::optional<Launch> by_heads(const Node& node, const Values& in) {
   const Tensor& packed = in[0];
   const int64_t width = packed.dim(4);
-  const int64_t tiles = divide_up(packed.dim(1), 16);
+  const int64_t tiles = ceil_div(packed.dim(1), 16);
   const int64_t shared_bytes = 16 * tiles * (4 * (width + 8) + 8);
   if (size_of(packed.dtype()) != 2 || width % 16 != 0 || width > 64 || shared_bytes > kMostSharedBytes ||
       element_count(packed.dims()) == 0)
     return std::nullopt;
-  const int64_t warps = divide_up(tiles, divide_up(tiles, 7));
+  const int64_t warps = ceil_div(tiles, ceil_div(tiles, 7));
   return Launch{.file = "attention",
                 .settings = {packed.dim(1), packed.dim(3), width, in.size() > 1 ? in[1].dim(0) : 1,
                              node.get<graph::Composite>().settings[0]},

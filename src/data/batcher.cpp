@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/log.h"
 #include "data/order.h"
 
 namespace sculler {
 namespace {
-
-int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 
 /// The places of this host's devices, once the layout has been checked.
 std::vector<int> local_devices_of(const LoaderOptions& options) {
@@ -70,7 +69,7 @@ Batcher::Batcher(Dataset dataset, LoaderOptions options)
 }
 
 int64_t Batcher::batches_per_epoch() const {
-  return divide_up(epoch_length(dataset_, options_), options_.layout.samples());
+  return ceil_div(epoch_length(dataset_, options_), options_.layout.samples());
 }
 
 int Batcher::rows() const {
@@ -108,7 +107,7 @@ HostBatch Batcher::allocate(int64_t number) {
   return {.arrays = arrays,
           .indices = std::vector<int64_t>(rows(), -1),
           .positions = static_cast<int>(positions),
-          .micro_batches = static_cast<int>(divide_up(positions, layout.devices * layout.device_batch)),
+          .micro_batches = static_cast<int>(ceil_div(positions, layout.devices * layout.device_batch)),
           .digests = std::vector<uint64_t>(rows())};
 }
 

@@ -5,9 +5,10 @@
 #include <memory>
 #include <new>
 
+#include "base/arithmetic.h"
+
 namespace sculler::image {
 
-constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 constexpr int round_up(int a, int multiple) { return ceil_div(a, multiple) * multiple; }
 
 /// Working memory, aligned for any vector, that is kept from one picture to the next.

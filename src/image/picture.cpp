@@ -161,7 +161,7 @@ size_t Picture::memory_bytes() const {
     bytes += tiles->record.size() + tiles->planes.size() * sizeof(image::TilePlane);
   } else if (const auto* blocks = std::get_if<Blocks>(&impl_->content)) {
     for (const auto& plane : blocks->planes) {
-      bytes += plane.rows.size() * image::ceil_div(plane.width, 8) * sizeof(image::Block);
+      bytes += plane.rows.size() * ceil_div(plane.width, 8) * sizeof(image::Block);
     }
   } else {
     bytes +=
