@@ -77,4 +77,10 @@ Array converted(const Array& array, DType dtype) {
   refuse("an array cannot be converted to {} on the host; keep it as f32 or i32", to_string(dtype));
 }
 
+Array copied(const Array& array, const std::optional<Dims>& dims) {
+  Array copy(array.dtype(), dims.value_or(array.dims()));
+  std::ranges::copy(array.bytes(), copy.bytes().begin());
+  return copy;
+}
+
 }  // namespace sculler

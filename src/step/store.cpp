@@ -1,18 +1,10 @@
 #include "step/store.h"
 
+#include "base/convert.h"
 #include "graph/join.h"
 #include "runtime/queries.h"
 
 namespace sculler {
-namespace {
-
-Array own_copy(const Array& array) {
-  const Array copy(array.dtype(), array.dims());
-  std::ranges::copy(array.bytes(), copy.bytes().begin());
-  return copy;
-}
-
-}  // namespace
 
 Store::Store(Devices devices, std::vector<std::string> sharded_prefixes, uint64_t seed, const Arrays& first)
     : devices_(std::move(devices)),
@@ -93,7 +85,7 @@ Arrays Store::download(Name prefix, bool is_wanted) {
       const Buffer whole = is_in_shards(buffer) ? assembler_({{"whole", buffer}})["whole"] : buffer;
       if (is_wanted) state.set(name, whole.to_host());
     } else if (is_wanted) {
-      state.set(name, own_copy(on_host ? *on_host : small[name]));
+      state.set(name, copied(on_host ? *on_host : small[name]));
     }
   }
   return state;
@@ -103,7 +95,7 @@ void Store::upload(const Arrays& changes) {
   unpack();
   for (const auto& [name, array] : changes) {
     if (graph::is_small(array.shape())) {
-      entries_.set(name, own_copy(array));
+      entries_.set(name, copied(array));
     } else {
       place_alone(name, array);
     }

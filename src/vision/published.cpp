@@ -24,9 +24,7 @@ constexpr std::pair<Name, Name> kClipNames[] = {{"conv1.", "patch_embed.proj."},
 Array as_batch_of_tokens(const Array& stored) {
   Dims dims = stored.dims();
   while (dims.size() < 3) dims.insert(dims.begin(), 1);
-  const Array tokens(stored.dtype(), dims);
-  std::ranges::copy(stored.bytes(), tokens.bytes().begin());
-  return tokens;
+  return copied(stored, dims);
 }
 
 // The linear layer that multiplies by a matrix of [features, outputs].
