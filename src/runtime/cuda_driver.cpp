@@ -1,12 +1,9 @@
 #include "runtime/cuda_driver.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <array>
 #include <filesystem>
-
-#include "base/errors.h"
 
 namespace sculler {
 namespace {
@@ -18,9 +15,7 @@ constexpr int kCapabilityMinor = 76;
 
 template <class... Args>
 void call_driver(void* library, const char* name, Args... args) {
-  const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library, name));
-  if (function == nullptr) fail("NVIDIA's driver has no {}", name);
-  const int status = function(args...);
+  const int status = call_nvidia(library, name, args...);
   if (status == 0) return;
   const char* text = nullptr;
   if (const auto explain = reinterpret_cast<int (*)(int, const char**)>(dlsym(library, "cuGetErrorString")))

@@ -1,9 +1,21 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
+#include "base/errors.h"
+
 namespace sculler {
+
+/// Calls a function of the driver or of one of NVIDIA's libraries, and returns its status.
+template <class... Args>
+int call_nvidia(void* library, const char* name, Args... args) {
+  const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library, name));
+  if (function == nullptr) fail("NVIDIA's library has no {}", name);
+  return function(args...);
+}
 
 struct Gpu {
   std::string uuid;    ///< In hexadecimal. Each MIG instance has its own.

@@ -1,6 +1,5 @@
 #include "runtime/nvrtc.h"
 
-#include <dlfcn.h>
 #include <re2/re2.h>
 
 #include <map>
@@ -14,34 +13,27 @@
 namespace sculler {
 namespace {
 
-template <class... Args>
-int call_nvrtc(void* library, const char* name, Args... args) {
-  const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library, name));
-  if (function == nullptr) fail("NVRTC has no {}", name);
-  return function(args...);
-}
-
 // `what` is "PTX" or "ProgramLog".
 std::string text_of(void* library, void* program, Name what) {
   size_t size = 1;
-  call_nvrtc(library, fmt::format("nvrtcGet{}Size", what).c_str(), program, &size);
+  call_nvidia(library, fmt::format("nvrtcGet{}Size", what).c_str(), program, &size);
   std::string text(size, '\0');
-  call_nvrtc(library, fmt::format("nvrtcGet{}", what).c_str(), program, text.data());
+  call_nvidia(library, fmt::format("nvrtcGet{}", what).c_str(), program, text.data());
   text.pop_back();
   return text;
 }
 
 std::string run_nvrtc(void* library, const std::string& source) {
   void* program = nullptr;
-  if (call_nvrtc(library, "nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
-      0)
+  if (call_nvidia(library, "nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr,
+                  nullptr) != 0)
     fail("NVRTC does not start");
   const std::array options{"--gpu-architecture=compute_80", "--std=c++20",
                            "--device-as-default-execution-space"};
-  const bool compiled = call_nvrtc(library, "nvrtcCompileProgram", program, static_cast<int>(options.size()),
-                                   options.data()) == 0;
+  const bool compiled = call_nvidia(library, "nvrtcCompileProgram", program, static_cast<int>(options.size()),
+                                    options.data()) == 0;
   std::string text = text_of(library, program, compiled ? "PTX" : "ProgramLog");
-  call_nvrtc(library, "nvrtcDestroyProgram", &program);
+  call_nvidia(library, "nvrtcDestroyProgram", &program);
   if (!compiled) fail("NVRTC: {}", text);
   // The driver compiles it further, and may be older than NVRTC. Nothing in it is newer than CUDA 12.0.
   RE2::Replace(&text, R"((?m)^\.version .*$)", ".version 8.0");
@@ -57,7 +49,7 @@ std::string compile_to_ptx(const std::string& cuda_plugin, bool uses_cache, cons
   void* library = open_nvrtc(cuda_plugin);
   int major = 0;
   int minor = 0;
-  call_nvrtc(library, "nvrtcVersion", &major, &minor);
+  call_nvidia(library, "nvrtcVersion", &major, &minor);
   const std::string key = CompileCache::key({source, fmt::format("NVRTC {}.{}", major, minor)});
   if (known.contains(key)) return known[key];
 
