@@ -40,25 +40,28 @@ std::string run_nvrtc(void* library, const std::string& source) {
   return text;
 }
 
+std::string load_or_compile_ptx(void* library, bool uses_cache, const std::string& source) {
+  int major = 0;
+  int minor = 0;
+  call_nvidia(library, "nvrtcVersion", &major, &minor);
+  const std::string key = CompileCache::key({source, fmt::format("NVRTC {}.{}", major, minor)});
+  const CompileCache cache(cache_folder() + "/kernels");
+  if (const auto stored = uses_cache ? cache.find(key) : std::nullopt)
+    return {reinterpret_cast<const char*>(stored->bytes().data()), stored->bytes().size()};
+  std::string ptx = run_nvrtc(library, source);
+  if (uses_cache) cache.store(key, std::as_bytes(std::span(ptx)));
+  return ptx;
+}
+
 }  // namespace
 
 std::string compile_to_ptx(const std::string& cuda_plugin, bool uses_cache, const std::string& source) {
   static std::mutex mutex;
   static std::map<std::string, std::string> known;
   const std::lock_guard lock(mutex);
-  void* library = open_nvrtc(cuda_plugin);
-  int major = 0;
-  int minor = 0;
-  call_nvidia(library, "nvrtcVersion", &major, &minor);
-  const std::string key = CompileCache::key({source, fmt::format("NVRTC {}.{}", major, minor)});
-  if (known.contains(key)) return known[key];
-
-  const CompileCache cache(cache_folder() + "/kernels");
-  if (const auto stored = uses_cache ? cache.find(key) : std::nullopt)
-    return known[key] = {reinterpret_cast<const char*>(stored->bytes().data()), stored->bytes().size()};
-  const std::string ptx = run_nvrtc(library, source);
-  if (uses_cache) cache.store(key, std::as_bytes(std::span(ptx)));
-  return known[key] = ptx;
+  std::string& ptx = known[CompileCache::key({cuda_plugin, source})];
+  if (ptx.empty()) ptx = load_or_compile_ptx(open_nvrtc(cuda_plugin), uses_cache, source);
+  return ptx;
 }
 
 }  // namespace sculler
