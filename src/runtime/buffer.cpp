@@ -25,12 +25,8 @@ void download(const pjrt::Plugin& plugin, PJRT_Buffer* part, const Array& into) 
 
 }  // namespace
 
-// Unlike Plugin::own's, this deleter is small enough to need no allocation.
 pjrt::Owned<PJRT_Buffer> Buffer::Impl::own(PJRT_Buffer* part) const {
-  return {part, [plugin = &owner->plugin](PJRT_Buffer* doomed) {
-            pjrt::Padded args(PJRT_Buffer_Destroy_Args{.buffer = doomed});
-            plugin->consume((*plugin)->PJRT_Buffer_Destroy(&args.value));
-          }};
+  return owner->plugin.own<&PJRT_Buffer_Destroy_Args::buffer>(part, owner->plugin->PJRT_Buffer_Destroy);
 }
 
 Buffer::Impl& Buffer::impl() const {

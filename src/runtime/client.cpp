@@ -196,7 +196,7 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
 
   PJRT_Client* client = create_client(plugin, options, hosts, gpus.ordinals);
   auto impl = std::make_shared<Devices::Impl>(Devices::Impl{
-      options, plugin, plugin.own(client, plugin->PJRT_Client_Destroy, &PJRT_Client_Destroy_Args::client),
+      options, plugin, plugin.own<&PJRT_Client_Destroy_Args::client>(client, plugin->PJRT_Client_Destroy),
       hosts});
   const auto local = plugin.call(plugin->PJRT_Client_AddressableDevices, {.client = client});
   if (local.num_addressable_devices == 0) fail("it found no devices");

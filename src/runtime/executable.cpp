@@ -22,9 +22,9 @@ std::string processor_features() {
 }
 
 pjrt::Owned<PJRT_Executable> executable_of(const pjrt::Plugin& plugin, PJRT_LoadedExecutable* loaded) {
-  return plugin.own(
+  return plugin.own<&PJRT_Executable_Destroy_Args::executable>(
       plugin.call(plugin->PJRT_LoadedExecutable_GetExecutable, {.loaded_executable = loaded}).executable,
-      plugin->PJRT_Executable_Destroy, &PJRT_Executable_Destroy_Args::executable);
+      plugin->PJRT_Executable_Destroy);
 }
 
 void store(const CompileCache& cache, const std::string& key, const pjrt::Plugin& plugin,
@@ -93,8 +93,8 @@ Estimate Executable::memory() const {
 
 void Executable::adopt(PJRT_LoadedExecutable* loaded) {
   const pjrt::Plugin& plugin = owner_->plugin;
-  loaded_ = plugin.own(loaded, plugin->PJRT_LoadedExecutable_Destroy,
-                       &PJRT_LoadedExecutable_Destroy_Args::executable);
+  loaded_ = plugin.own<&PJRT_LoadedExecutable_Destroy_Args::executable>(
+      loaded, plugin->PJRT_LoadedExecutable_Destroy);
 }
 
 void Executable::load_or_compile(const std::string& options, const std::string& key) {
@@ -210,7 +210,7 @@ Buffers Executable::run(const Buffers& inputs) {
   span.reset();
   for (PJRT_Event* end : ends) {
     owner_->last_launch.push_back(
-        owner_->plugin.own(end, owner_->plugin->PJRT_Event_Destroy, &PJRT_Event_Destroy_Args::event));
+        owner_->plugin.own<&PJRT_Event_Destroy_Args::event>(end, owner_->plugin->PJRT_Event_Destroy));
   }
   return take_outputs(inputs, results);
 }

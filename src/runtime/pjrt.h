@@ -46,12 +46,12 @@ class Plugin {
     return padded.value;
   }
 
-  /// Takes a handle, which `destroy` frees when given it as `field`.
-  template <class T, class Args>
-  Owned<T> own(T* handle, PJRT_Error* (*destroy)(Args*), T* Args::* field) const {
-    return Owned<T>(handle, [this, destroy, field](T* doomed) {
+  /// Takes a handle, which `destroy` frees when given it as `Field`. The deleter needs no allocation.
+  template <auto Field, class T, class Args>
+  Owned<T> own(T* handle, PJRT_Error* (*destroy)(Args*)) const {
+    return Owned<T>(handle, [this, destroy](T* doomed) {
       Padded padded(Args{});
-      padded.value.*field = doomed;
+      padded.value.*Field = doomed;
       consume(destroy(&padded.value));
     });
   }

@@ -180,8 +180,8 @@ Estimate compile_for(const Target& target, int devices, const lower::Module& mod
                                                             .topology_name_size = target.topology.size(),
                                                             .create_options = values.data(),
                                                             .num_options = values.size()});
-  const auto topology = plugin.own(created.topology, plugin->PJRT_TopologyDescription_Destroy,
-                                   &PJRT_TopologyDescription_Destroy_Args::topology);
+  const auto topology = plugin.own<&PJRT_TopologyDescription_Destroy_Args::topology>(
+      created.topology, plugin->PJRT_TopologyDescription_Destroy);
   const auto all =
       plugin.call(plugin->PJRT_TopologyDescription_GetDeviceDescriptions, {.topology = topology.get()});
   if (std::cmp_not_equal(all.num_descriptions, target.devices)) {
@@ -203,8 +203,8 @@ Estimate compile_for(const Target& target, int devices, const lower::Module& mod
     if (const auto needed = memory_in_refusal(message)) return {.fits = false, .memory_bytes = *needed};
     fail("compiling for {}: {}", target.name, message);
   }
-  const auto executable = plugin.own(compile.value.executable, plugin->PJRT_Executable_Destroy,
-                                     &PJRT_Executable_Destroy_Args::executable);
+  const auto executable = plugin.own<&PJRT_Executable_Destroy_Args::executable>(
+      compile.value.executable, plugin->PJRT_Executable_Destroy);
 
   Estimate estimate = memory_of(plugin, executable.get());
   estimate.fits = estimate.memory_bytes <= target.memory_bytes;
