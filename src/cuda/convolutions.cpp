@@ -99,11 +99,11 @@ Lowered lower_by_phase(const Node& node, const Values& operands) {
 
 }  // namespace
 
-Specimens convolving(int64_t channels, const Dict<Conv>& kinds) {
+Specimens convolving(const Dims& input, const Dict<Conv>& kinds) {
   return [=](Scope s) {
     Tensors outputs;
     for (const auto& [name, conv] : kinds)
-      outputs.set(name, conv2d(s / name, noise_input(s / name, "input", {2, 17, 14, channels}), 16, conv));
+      outputs.set(name, conv2d(s / name, noise_input(s / name, "input", input), 16, conv));
     return outputs;
   };
 }
@@ -112,13 +112,13 @@ Override folded_strides() {
   return {{{Kind::convolution, lower_by_folding},
            {Kind::convolution_input_grad, lower_by_folding},
            {Kind::convolution_weight_grad, lower_by_folding}},
-          convolving(3, {{"overlapping", {.kernel = 7, .stride = 2}},
-                         {"patches", {.kernel = 4, .stride = 4, .padding = 0}}})};
+          convolving({2, 17, 14, 3}, {{"overlapping", {.kernel = 7, .stride = 2}},
+                                      {"patches", {.kernel = 4, .stride = 4, .padding = 0}}})};
 }
 
 Override gradients_by_phase() {
   return {{{Kind::convolution_input_grad, lower_by_phase}},
-          convolving(16, {{"grouped", {.stride = 2, .groups = 2}}})};
+          convolving({2, 17, 14, 16}, {{"grouped", {.stride = 2, .groups = 2}}})};
 }
 
 }  // namespace sculler::cuda

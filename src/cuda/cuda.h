@@ -3,7 +3,7 @@
 #include <set>
 
 #include "lower/lower.h"
-#include "sculler/nn/scope.h"
+#include "sculler/nn/layers.h"
 
 /// What NVIDIA's GPUs run faster than XLA's own code for the portable form.
 namespace sculler::cuda {
@@ -13,6 +13,9 @@ using Specimens = std::function<Tensors(Scope)>;
 
 /// Noise of these dimensions, as such an input.
 Tensor noise_input(Scope s, Name name, const Dims& dims);
+
+/// Convolutions to 16 channels, each of an `input` of its own.
+Specimens convolving(const Dims& input, const Dict<Conv>& kinds);
 
 struct Override {
   lower::Lowerings lowerings;

@@ -94,8 +94,8 @@ Override depthwise_convolutions(const Card& card) {
                           {Kind::convolution_input_grad, lower_depthwise},
                           {Kind::convolution_weight_grad, lower_depthwise_weight_grad},
                           {Kind::add, lower_depthwise_bias}}),
-          convolving(16, {{"large", {.kernel = 7, .groups = 16, .bias = true}},
-                          {"strided", {.stride = 2, .groups = 16}}})};
+          convolving({2, 17, 14, 16}, {{"large", {.kernel = 7, .groups = 16, .bias = true}},
+                                       {"strided", {.stride = 2, .groups = 16}}})};
 }
 
 }  // namespace sculler::cuda

@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.h"
 #include "cuda/cuda.h"
-#include "sculler/nn/layers.h"
 
 namespace sculler::cuda {
 
@@ -25,9 +24,6 @@ Override short_attention(const Card& card);
 
 using CardLowering = Lowered(const Card& card, const Node& node, const Values& in);
 lower::Lowerings bound_to(const Card& card, const std::map<Kind, CardLowering*>& lowerings);
-
-/// Convolutions to 16 channels, each of a picture of its own.
-Specimens convolving(int64_t channels, const Dict<Conv>& kinds);
 
 /// Traces `body`, which may use any operation and `vjp`, in its portable form.
 Values portably(const Values& operands, const graph::Body& body);

@@ -97,15 +97,12 @@ Tensors attention_layers(Scope s) {
           {"biased", attend(heads(s / "biased", 16), {.bias = noise_input(s, "bias", {1, 3, 16, 16})})}};
 }
 
-Tensors grouped_layers(Scope s) {
+Specimens grouped_layers() {
   const Dict<Conv> kinds{{"grouped", {.groups = 4}},
                          {"strided_grouped", {.stride = 2, .groups = 4}},
                          {"depthwise", {.groups = 16}},
                          {"strided_depthwise", {.kernel = 5, .stride = 2, .groups = 16}}};
-  Tensors outputs;
-  for (const auto& [name, conv] : kinds)
-    outputs.set(name, conv2d(s / name, noise_input(s / name, "input", {2, 8, 8, 16}), 16, conv));
-  return outputs;
+  return cuda::convolving({2, 8, 8, 16}, kinds);
 }
 
 std::string check_layers(const Devices& devices, const Devices& reference, Name what,
@@ -232,8 +229,8 @@ Dict<std::string> run_self_test(const Devices& devices) {
   };
   run_layers("bfloat16", "a convolution, a linear layer, norms and GELU", common_layers, narrow);
   run_layers("attention", "attention with and without a bias", attention_layers, all);
-  run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2", grouped_layers,
-             all);
+  run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2",
+             grouped_layers(), all);
   if (devices.platform() == "cuda") run("overrides", [&] { return check_overrides(devices, narrow); });
   run("training",
       [&] { return check_training(learner.emplace(trained(devices, global_batch)), global_batch); });
