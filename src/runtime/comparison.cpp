@@ -14,6 +14,13 @@ constexpr double kMostLayerError = 0.04;
 
 constexpr const char* kCotangent = "cotangent.";
 
+// The cotangents are unrelated to the outputs, so that a kernel which mistakes one for the other is caught.
+Dict<Variable> with_cotangents(const cuda::Specimens& specimens) {
+  return declare([&](Scope s) {
+    for (const auto& [name, output] : specimens(s)) s.param(kCotangent + name, output.dims(), normal_init(1));
+  });
+}
+
 }  // namespace
 
 TensorFn values_and_gradients(const cuda::Specimens& specimens, DType compute) {
@@ -33,12 +40,15 @@ TensorFn values_and_gradients(const cuda::Specimens& specimens, DType compute) {
   };
 }
 
-// The cotangents are unrelated to the outputs, so that a kernel which mistakes one for the other is caught.
 Arrays inputs_for(const cuda::Specimens& specimens) {
-  const auto with_cotangents = [&](Scope s) {
-    for (const auto& [name, output] : specimens(s)) s.param(kCotangent + name, output.dims(), normal_init(1));
-  };
-  return initialize(declare(with_cotangents), /*seed=*/1);
+  return initialize(with_cotangents(specimens), /*seed=*/1);
+}
+
+lower::Module lower_specimens(const cuda::Specimens& specimens, DType compute,
+                              const lower::Options& options) {
+  lower::Signature signature;
+  for (const auto& [name, variable] : with_cotangents(specimens)) signature.set(name, {variable.shape});
+  return lower::lower(values_and_gradients(specimens, compute), signature, options);
 }
 
 double relative_distance(const Array& found, const Array& expected, const Array& origin) {

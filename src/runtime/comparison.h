@@ -10,6 +10,9 @@ TensorFn values_and_gradients(const cuda::Specimens& specimens, DType compute);
 
 Arrays inputs_for(const cuda::Specimens& specimens);
 
+/// values_and_gradients, lowered for those inputs.
+lower::Module lower_specimens(const cuda::Specimens& specimens, DType compute, const lower::Options& options);
+
 /// The length of `found` - `expected`, over that of `expected` - `origin`.
 double relative_distance(const Array& found, const Array& expected, const Array& origin);
 

@@ -18,14 +18,6 @@ Dict<cuda::Override> kept_overrides(const Devices::Impl& devices) {
   return kept;
 }
 
-lower::Module lower_specimens(const Devices::Impl& devices, const cuda::Override& one, const Arrays& inputs,
-                              DType compute, const lower::Lowerings& lowerings) {
-  lower::Signature signature;
-  for (const auto& [name, array] : inputs) signature.set(name, {array.shape()});
-  return lower::lower(values_and_gradients(one.specimens, compute), signature,
-                      {.devices = devices.replicas(), .overrides = lowerings});
-}
-
 // Whether `work` succeeds on every host. If not, they all drop the override.
 bool survives(const Devices& devices, Name name, const std::function<void()>& work) {
   bool has_failed = false;
@@ -44,10 +36,10 @@ bool survives(const Devices& devices, Name name, const std::function<void()>& wo
 void drop_unless_sound(const Devices& devices, const std::string& name, DType dtype) {
   Devices::Impl& impl = *devices.impl();
   const cuda::Override& one = impl.overrides[name];
+  const lower::Options options{.devices = impl.replicas(), .overrides = one.lowerings};
   std::string key;
   const auto find_key = [&] {
-    key = program_key(impl, lower_specimens(impl, one, inputs_for(one.specimens), dtype, one.lowerings).text,
-                      "agrees");
+    key = program_key(impl, lower_specimens(one.specimens, dtype, options).text, "agrees");
   };
   if (!survives(devices, name, find_key)) return;
   const CompileCache cache(cache_folder() + "/programs");
@@ -64,7 +56,8 @@ double compare_override(const Devices& devices, Name name, DType compute) {
   const cuda::Override& one = devices.impl()->overrides[name];
   const Arrays inputs = inputs_for(one.specimens);
   const auto results = [&](const lower::Lowerings& lowerings) {
-    Executable program(devices.impl(), lower_specimens(*devices.impl(), one, inputs, compute, lowerings));
+    const lower::Options options{.devices = devices.replicas(), .overrides = lowerings};
+    Executable program(devices.impl(), lower_specimens(one.specimens, compute, options));
     return to_host(program.run(devices.replicate(inputs)));
   };
   const Arrays found = results(one.lowerings);

@@ -29,10 +29,8 @@ class Overrides : public ::testing::Test {
     static const Devices cpu({.platform = "cpu", .portable = true});
     const Arrays inputs = inputs_for(specimens);
     // Unlike a Program, this neither compares an override first nor drops one.
-    lower::Signature signature;
-    for (const auto& [name, array] : inputs) signature.set(name, {array.shape()});
-    const lower::Module module = lower::lower(values_and_gradients(specimens, compute), signature,
-                                              {.overrides = cuda::joined(gpu.impl()->overrides)});
+    const lower::Module module =
+        lower_specimens(specimens, compute, {.overrides = cuda::joined(gpu.impl()->overrides)});
     for (const std::string& mark : marks) EXPECT_NE(module.text.find(mark), std::string::npos) << mark;
     const Arrays found = to_host(Executable(gpu.impl(), module).run(gpu.replicate(inputs)));
     const Program portable = jit(cpu, values_and_gradients(specimens, DType::f32));
