@@ -44,19 +44,17 @@ bool has_few_channels(const Window& window, const Dims& x) {
 }
 
 // Its gradients are by `vjp`. They are linear, so zeros stand for the operand that they do not read.
-Lowered lower_by_folding(const Node& node, const Values& operands) {
+Lowered lower_by_folding(const Node& node, const Values& in) {
   const auto& window = node.get<Window>();
   const bool is_by_input = node.kind() == Kind::convolution_input_grad;
   const Shape& result = node.shapes[0];
-  if (!has_few_channels(window, is_by_input ? result.dims : operands[0].dims())) return std::nullopt;
-  return portably(operands, [&](const Values& in) -> Values {
-    if (node.kind() == Kind::convolution) return {with_folded_stride(window, in[0], in[1], result.dims)};
-    const Tensor wanted = full(result.dims, 0, result.dtype);
-    const Tensor& cotangent = in[is_by_input ? 0 : 1];
-    const Tensor y = is_by_input ? with_folded_stride(window, wanted, in[1], cotangent.dims())
-                                 : with_folded_stride(window, in[0], wanted, cotangent.dims());
-    return {vjp({{"", y}}, {{"", cotangent}}, {{"", wanted}})[""]};
-  });
+  if (!has_few_channels(window, is_by_input ? result.dims : in[0].dims())) return std::nullopt;
+  if (node.kind() == Kind::convolution) return Values{with_folded_stride(window, in[0], in[1], result.dims)};
+  const Tensor wanted = full(result.dims, 0, result.dtype);
+  const Tensor& cotangent = in[is_by_input ? 0 : 1];
+  const Tensor y = is_by_input ? with_folded_stride(window, wanted, in[1], cotangent.dims())
+                               : with_folded_stride(window, in[0], wanted, cotangent.dims());
+  return Values{vjp({{"", y}}, {{"", cotangent}}, {{"", wanted}})[""]};
 }
 
 // Rows or columns that are `phase` past a multiple of the stride are reached by only every stride-th tap.
@@ -77,24 +75,22 @@ Tensor phase_of_gradient(const Window& window, const Tensor& cotangent, Tensor w
 }
 
 // XLA would spread the cotangent out with zeros, and multiply those too.
-Lowered lower_by_phase(const Node& node, const Values& operands) {
+Lowered lower_by_phase(const Node& node, const Values& in) {
   const auto& window = node.get<Window>();
   if (window.groups == 1 || window.stride == Window::Pair{1, 1} || window.dilation != Window::Pair{1, 1})
     return std::nullopt;
-  return portably(operands, [&](const Values& in) -> Values {
-    const Dims& dims = node.shapes[0].dims;
-    const auto [down, across] = window.stride;
-    const Dims size{dims[0], ceil_div(dims[1], down), ceil_div(dims[2], across), dims[3]};
-    Values rows;
-    for (int64_t row = 0; row < down; ++row) {
-      Values columns;
-      for (int64_t column = 0; column < across; ++column)
-        columns.push_back(phase_of_gradient(window, in[0], in[1], size, {row, column}));
-      rows.push_back(reshape(concatenate(columns, 3), {dims[0], size[1], -1}));
-    }
-    const Tensor whole = reshape(concatenate(rows, 2), {dims[0], size[1] * down, size[2] * across, dims[3]});
-    return {slice(slice(whole, 1, 0, dims[1]), 2, 0, dims[2])};
-  });
+  const Dims& dims = node.shapes[0].dims;
+  const auto [down, across] = window.stride;
+  const Dims size{dims[0], ceil_div(dims[1], down), ceil_div(dims[2], across), dims[3]};
+  Values rows;
+  for (int64_t row = 0; row < down; ++row) {
+    Values columns;
+    for (int64_t column = 0; column < across; ++column)
+      columns.push_back(phase_of_gradient(window, in[0], in[1], size, {row, column}));
+    rows.push_back(reshape(concatenate(columns, 3), {dims[0], size[1], -1}));
+  }
+  const Tensor whole = reshape(concatenate(rows, 2), {dims[0], size[1] * down, size[2] * across, dims[3]});
+  return Values{slice(slice(whole, 1, 0, dims[1]), 2, 0, dims[2])};
 }
 
 }  // namespace

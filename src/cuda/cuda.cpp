@@ -1,8 +1,6 @@
 #include "cuda/cuda.h"
 
 #include "cuda/families.h"
-#include "graph/replay.h"
-#include "lower/portable.h"
 #include "sculler/graph/ops.h"
 
 namespace sculler::cuda {
@@ -20,16 +18,6 @@ DType narrowest_type(const Node& node) {
 
 Tensor noise_input(Scope s, Name name, const Dims& dims) {
   return cast(s.param(name, dims, normal_init(1)), s.compute());
-}
-
-Values portably(const Values& operands, const graph::Body& body) {
-  const auto block = graph::trace_block(graph::shapes_of(operands), body);
-  return graph::replay(*block, graph::substituting(block->parameters, operands),
-                       [](const Node& node, const Values& in) -> Lowered {
-                         const auto* rewriting =
-                             std::get_if<lower::Rewriting*>(&lower::portable(node.kind()));
-                         return rewriting != nullptr ? Lowered((*rewriting)(node, in)) : std::nullopt;
-                       });
 }
 
 lower::Lowerings bound_to(const Card& card, const std::map<Kind, CardLowering*>& lowerings) {

@@ -25,7 +25,4 @@ Override short_attention(const Card& card);
 using CardLowering = Lowered(const Card& card, const Node& node, const Values& in);
 lower::Lowerings bound_to(const Card& card, const std::map<Kind, CardLowering*>& lowerings);
 
-/// Traces `body`, which may use any operation and `vjp`, in its portable form.
-Values portably(const Values& operands, const graph::Body& body);
-
 }  // namespace sculler::cuda

@@ -59,9 +59,9 @@ Port with_rows_scaled(Port port, int times, int parts) {
   return port;
 }
 
-std::shared_ptr<const Block> simplify(const Block& function, const Options& options) {
+std::shared_ptr<const Block> simplify(const Block& function, int devices, const Lowerings& overrides) {
   const graph::Rewrite rewrite = [&](const Node& node, const Values& operands) -> std::optional<Values> {
-    if (const auto own = options.overrides.find(node.kind()); own != options.overrides.end()) {
+    if (const auto own = overrides.find(node.kind()); own != overrides.end()) {
       if (auto lowered = own->second(node, operands)) return lowered;
     }
     const Portable& how = portable(node.kind());
@@ -69,10 +69,9 @@ std::shared_ptr<const Block> simplify(const Block& function, const Options& opti
     if (how != Portable(ByBlock::traced)) return std::nullopt;
     return graph::replay(*node.blocks[0], graph::substituting(node.blocks[0]->parameters, operands), rewrite);
   };
-  return graph::trace_function(
-      graph::shapes_of(function.parameters), options.devices, [&](const Values& inputs) {
-        return graph::replay(function, graph::substituting(function.parameters, inputs), rewrite);
-      });
+  return graph::trace_function(graph::shapes_of(function.parameters), devices, [&](const Values& inputs) {
+    return graph::replay(function, graph::substituting(function.parameters, inputs), rewrite);
+  });
 }
 
 }  // namespace
@@ -107,7 +106,10 @@ Module lower(const TensorFn& function, const Signature& inputs, const Options& o
         is_donated(name, options) ? std::optional(aliased_output(name, port, module.outputs)) : std::nullopt);
   }
   interface.aliases = module.donated;
-  module.text = print_module(*simplify(*traced, options), interface);
+  auto simple = simplify(*traced, options.devices, options.overrides);
+  // What the overrides have traced may need lowering in its turn.
+  if (!options.overrides.empty()) simple = simplify(*simple, options.devices, {});
+  module.text = print_module(*simple, interface);
   return module;
 }
 

@@ -5,8 +5,9 @@
 /// From a traced function to StableHLO.
 namespace sculler::lower {
 
-/// Traces a node in simpler operations, or returns nothing to leave it to the portable lowering. The operands
-/// have been lowered already, so one that came from an override can be fused.
+/// Traces other operations in a node's place, which no override sees again, or returns nothing to leave it to
+/// the portable lowering. The operands have been replaced already, so one that came from an override can be
+/// fused.
 using Lowering =
     std::function<std::optional<graph::Values>(const graph::Node&, const graph::Values& operands)>;
 
