@@ -34,7 +34,7 @@ Dict<Override> overrides(const Card& card) {
            {"layer_norm", layer_norms(card)},
            {"depthwise_convolution", depthwise_convolutions(card)},
            {"short_attention", short_attention(card)},
-           {"cudnn_attention", attention_by_cudnn()}};
+           {kCudnnAttention, attention_by_cudnn()}};
   }
   all.merge({{"max_pooling", pooling_by_slices()},
              {"first_convolution", folded_strides()},

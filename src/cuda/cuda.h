@@ -29,6 +29,8 @@ struct Card {
   std::function<std::string(const std::string& source)> compile{};  ///< From CUDA C++ to PTX.
 };
 
+inline constexpr const char* kCudnnAttention = "cudnn_attention";
+
 /// The first that takes a node has it.
 Dict<Override> overrides(const Card& card);
 

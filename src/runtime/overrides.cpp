@@ -69,12 +69,12 @@ void drop_override(const Devices& devices, Name name, const Error& reason) {
   devices.impl()->dropped.emplace(name);
 }
 
-lower::Module lower_with_overrides(const Devices& devices,
+lower::Module lower_with_overrides(const Devices& devices, std::set<cuda::Use>& uses,
                                    const std::function<lower::Module(const lower::Lowerings&)>& lower_with) {
   Devices::Impl& impl = *devices.impl();
   // Another override may take the nodes of one that is dropped.
   while (true) {
-    std::set<cuda::Use> uses;
+    uses.clear();
     std::optional<lower::Module> module;
     std::exception_ptr failure;
     try {

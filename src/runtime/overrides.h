@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lower/lower.h"
+#include "cuda/cuda.h"
 #include "sculler/base/error.h"
 #include "sculler/runtime/devices.h"
 
@@ -17,8 +17,8 @@ void drop_override(const Devices& devices, Name name, const Error& reason);
 
 /// Lowers with the overrides that agree on these devices. It compares those that the module needs, unless
 /// that has been done on such a card with such libraries, and drops the ones that fail. Every host must call
-/// it.
-lower::Module lower_with_overrides(const Devices& devices,
+/// it. `uses` becomes those that the module has.
+lower::Module lower_with_overrides(const Devices& devices, std::set<cuda::Use>& uses,
                                    const std::function<lower::Module(const lower::Lowerings&)>& lower_with);
 
 }  // namespace sculler

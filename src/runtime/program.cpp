@@ -48,7 +48,7 @@ struct Program::Impl {
   JitOptions options;
   std::vector<std::pair<lower::Signature, Executable>> compiled{};
 
-  lower::Module lower(const lower::Signature& signature) const {
+  lower::Module lower(const lower::Signature& signature, std::set<cuda::Use>& uses) const {
     const Devices::Impl& owner = *devices.impl();
     lower::Options lowering{.devices = static_cast<int>(owner.ids.size()),
                             .processes = owner.hidden_processes(),
@@ -56,7 +56,7 @@ struct Program::Impl {
     if (devices.platform() == "cpu" && !owner.options.portable) lowering.overrides = cpu::overrides();
     if (lowering.processes > 1) lowering.overrides.merge(cpu::collective_overrides(lowering.devices));
     if (devices.platform() != "cuda") return lower::lower(function, signature, lowering);
-    return lower_with_overrides(devices, [&](const lower::Lowerings& overrides) {
+    return lower_with_overrides(devices, uses, [&](const lower::Lowerings& overrides) {
       lowering.overrides = overrides;
       return lower::lower(function, signature, lowering);
     });
@@ -64,14 +64,15 @@ struct Program::Impl {
 
   // cuDNN may refuse other shapes than those that it was tried on.
   Executable compile(const lower::Signature& signature) const {
-    lower::Module module = lower(signature);
-    const bool calls_cudnn = module.text.find("__cudnn$fmha") != std::string::npos;
+    std::set<cuda::Use> uses;
+    lower::Module module = lower(signature, uses);
     try {
       return {devices.impl(), std::move(module)};
     } catch (const Error& error) {
+      const bool calls_cudnn = std::ranges::count(uses, cuda::kCudnnAttention, &cuda::Use::first) > 0;
       if (!calls_cudnn || error.kind() != Error::Kind::failure) throw;
-      drop_override(devices, "cudnn_attention", error);
-      return {devices.impl(), lower(signature)};
+      drop_override(devices, cuda::kCudnnAttention, error);
+      return {devices.impl(), lower(signature, uses)};
     }
   }
 
@@ -107,7 +108,8 @@ Program jit(Devices devices, TensorFn function, JitOptions options) {
 Buffers Program::operator()(const Buffers& inputs) const { return impl_->executable_for(inputs).run(inputs); }
 
 std::string Program::stablehlo(const Buffers& inputs) const {
-  return impl_->lower(signature_of(inputs)).text;
+  std::set<cuda::Use> uses;
+  return impl_->lower(signature_of(inputs), uses).text;
 }
 
 int Program::compiles() const { return static_cast<int>(impl_->compiled.size()); }
