@@ -3,9 +3,12 @@
 // What src/cuda/kernels/common.cu has from the GPU, on the CPU. A block's threads are coroutines, which run
 // in turn from one barrier to the next. The layouts of matrices are those of NVIDIA's manual of PTX.
 
-#include <math.h>
 #include <string.h>
 #include <ucontext.h>
+
+// Parsing <math.h> would be most of each kernel's compile.
+extern "C" float exp2f(float), fabsf(float), fmaf(float, float, float), fmaxf(float, float),
+    fminf(float, float), log2f(float), sqrtf(float);
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): the names are NVIDIA's.
 #define DEVICE inline

@@ -27,12 +27,12 @@ Emulate* compiled(std::string_view name, std::string_view kernel) {
     const std::string own = library + "." + std::to_string(getpid());
     std::filesystem::create_directories(EMULATED_KERNELS);
     std::ofstream(own + ".cpp") << source;
-    // A GPU refuses an access that is not aligned.
+    // A GPU refuses an access that is not aligned. Linking with libstdc++ is slow, and no kernel needs it.
     const std::string command =
         COMPILER
         " -std=c++20 -shared -fPIC -fno-gnu-unique -Wl,-Bsymbolic -fsanitize=alignment "
         "-fsanitize-undefined-trap-on-error -I'" EMULATOR_FOLDER "' '" +
-        own + ".cpp' -o '" + own + "'";
+        own + ".cpp' -o '" + own + "' -nodefaultlibs -lm -lc -lgcc";
     if (std::system(command.c_str()) != 0) return nullptr;
     std::filesystem::remove(own + ".cpp");
     std::filesystem::rename(own, library);
