@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from command import Sculler
 from stub_cuda import with_stub_gpu
@@ -6,8 +8,12 @@ from toy_data import write_colours
 
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
+    # xdist's workers share one cache, so that what one has compiled serves the others.
+    own = tmp_path_factory.getbasetemp()
+    cache = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
+    cache.mkdir(exist_ok=True)
     return {
-        "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")),
+        "XDG_CACHE_HOME": str(cache),
         "HF_HUB_OFFLINE": "1",
         "CUDA_VISIBLE_DEVICES": "",
         "TPU_SKIP_MDS_QUERY": "1",
