@@ -81,7 +81,7 @@ void Plugin::check(PJRT_Error* error) const {
 }
 
 void Plugin::await(PJRT_Event* event) const {
-  const auto owned = own(event, api_->PJRT_Event_Destroy, &PJRT_Event_Destroy_Args::event);
+  const auto owned = own<&PJRT_Event_Destroy_Args::event>(event, api_->PJRT_Event_Destroy);
   call(api_->PJRT_Event_Await, {.event = event});
 }
 
@@ -95,7 +95,7 @@ void Plugin::on_ready(PJRT_Event* event, std::function<void()> then) const {
     waiter->plugin->consume(error);  // It comes again from whatever uses the buffer.
     waiter->then();
   };
-  const auto owned = own(event, api_->PJRT_Event_Destroy, &PJRT_Event_Destroy_Args::event);
+  const auto owned = own<&PJRT_Event_Destroy_Args::event>(event, api_->PJRT_Event_Destroy);
   call(api_->PJRT_Event_OnReady,
        {.event = event, .callback = callback, .user_arg = new Waiter{this, std::move(then)}});
 }
