@@ -9,10 +9,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+# Clang's own omp.h is a package that conflicts with that of every other Clang.
+GCC_HEADERS = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
 
 
 def passes(unit: str) -> bool:
-    command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(BUILD), unit]
+    # Earlier versions run every check over the system's headers too, which takes several times as long.
+    command = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(BUILD)]
+    command += [f"--extra-arg=-idirafter{GCC_HEADERS}", unit]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         print(result.stdout or result.stderr, flush=True)

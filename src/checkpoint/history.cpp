@@ -27,8 +27,8 @@ Dict<double> numbers_in(const Json& object) {
   for (const auto& item : object.items()) {
     const Json& value = item.value();
     if (!value.is_object())
-      numbers.set(item.key(),
-                  value.is_string() ? std::atof(value.get<std::string>().c_str()) : value.get<double>());
+      numbers.set(item.key(), value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr)
+                                                : value.get<double>());
   }
   return numbers;
 }

@@ -36,7 +36,7 @@ std::pair<std::string, int> as_numbers(const sockaddr* address, socklen_t size) 
   std::array<char, NI_MAXSERV> port{};
   getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
               NI_NUMERICHOST | NI_NUMERICSERV);
-  return {host.data(), std::atoi(port.data())};
+  return {host.data(), static_cast<int>(std::strtol(port.data(), nullptr, 10))};
 }
 
 std::pair<std::string, int> own_end(int descriptor) {

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 
 namespace {
 
@@ -37,6 +38,7 @@ int answer(int* place, int value) {
 
 int part_of(const char* version, int part, int* value) {
   std::array<int, 3> parts{};
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the tests write it.
   std::sscanf(version, "%d.%d.%d", &parts[0], &parts[1], &parts[2]);
   return answer(value, parts.at(part));
 }
@@ -47,7 +49,7 @@ int part_of(const char* version, int part, int* value) {
 extern "C" {
 
 int cuDriverGetVersion(int* version) {
-  return answer(version, std::atoi(setting("STUB_CUDA_VERSION", "13000")));
+  return answer(version, std::stoi(setting("STUB_CUDA_VERSION", "13000")));
 }
 
 int cuInit(unsigned flags) {
@@ -73,7 +75,7 @@ int cuDeviceGetUuid_v2(char* uuid, int device) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  const int capability = std::atoi(setting("STUB_CUDA_CAPABILITY", "90"));
+  const int capability = std::stoi(setting("STUB_CUDA_CAPABILITY", "90"));
   if (attribute == 16) return answer(value, 2);  // So few multiprocessors that each block has several turns.
   if (attribute != 75 && attribute != 76) return kInvalidValue;
   return answer(value, attribute == 75 ? capability / 10 : capability % 10);

@@ -33,7 +33,7 @@ Emulate* compiled(std::string_view name, std::string_view kernel) {
         " -std=c++20 -shared -fPIC -fno-gnu-unique -Wl,-Bsymbolic -fsanitize=alignment "
         "-fsanitize-undefined-trap-on-error -I'" EMULATOR_FOLDER "' '" +
         own + ".cpp' -o '" + own + "' -nodefaultlibs -lm -lc -lgcc";
-    if (std::system(command.c_str()) != 0) return nullptr;
+    if (std::system(command.c_str()) != 0) return nullptr;  // NOLINT(bugprone-command-processor)
     std::filesystem::remove(own + ".cpp");
     std::filesystem::rename(own, library);
   }

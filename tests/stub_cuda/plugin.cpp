@@ -54,7 +54,7 @@ PJRT_Error* client_create(PJRT_Client_Create_Args* args) {
   PJRT_NamedValue count{
       .struct_size = sizeof(count), .name = "cpu_device_count", .name_size = 16, .value_size = 1};
   count.type = PJRT_NamedValue_kInt64;
-  count.int64_value = -std::atoi(setting("STUB_CUDA_BROKEN").c_str());
+  count.int64_value = -std::strtol(setting("STUB_CUDA_BROKEN").c_str(), nullptr, 10);
   for (const PJRT_NamedValue& option : std::span(args->create_options, args->num_options)) {
     std::string line(option.name, option.name_size);
     if (option.type == PJRT_NamedValue_kFloat) line += " " + std::to_string(option.float_value);

@@ -12,7 +12,7 @@ inline bool run_python(const TempFolder& folder, const std::string& script) {
   std::ofstream(folder / ".script.py") << script;
   const std::string command =
       "cd '" + folder.path() + "' && '" SCULLER_SOURCE_DIR "/.deps/venv/bin/python' .script.py";
-  return std::system(command.c_str()) == 0;
+  return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor)
 }
 
 }  // namespace sculler::testing

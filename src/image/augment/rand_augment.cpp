@@ -54,6 +54,7 @@ OperationSet operation_set(const std::optional<std::string>& name, bool increasi
 size_t take_by_weight(std::vector<double>& weights, Random& random) {
   double left = random.uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
   size_t chosen = 0;
+  // NOLINTNEXTLINE(bugprone-float-loop-counter): it counts by i.
   for (size_t i = 0; i < weights.size() && left >= 0; left -= weights[i++]) {
     if (weights[i] > 0) chosen = i;
   }
