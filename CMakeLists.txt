@@ -31,8 +31,8 @@ if(SCULLER_TESTS)
 endif()
 
 # Each folder's CMakeLists.txt names the folders that it may include.
-set(sculler_folders base io image data graph lower cluster cpu nn cuda runtime optim models onnx checkpoint step tasks
-    train report vision run score cli)
+set(sculler_folders base io image data graph lower cluster cpu nn cuda runtime optim imported models onnx
+    checkpoint step tasks train report vision run score cli)
 foreach(folder ${sculler_folders})
   add_subdirectory(src/${folder})
 endforeach()

@@ -15,7 +15,7 @@ target_link_libraries(_native PRIVATE sculler)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 sculler_compile_options(_native)
 
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/sculler" sculler/*.*)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/sculler" sculler/*.* sculler/_importer)
 file(MAKE_DIRECTORY "${package}")
 foreach(name ${files})
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/sculler/${name}" "${package}/${name}" SYMBOLIC)

@@ -18,6 +18,7 @@ OTHER_COMMANDS = {
     "bench",
     "compile",
     "devices",
+    "import",
     "inspect",
     "launch",
     "lent_loader",

@@ -28,6 +28,7 @@ def metadata() -> bytes:
     extras = {
         # With an older Python, `sculler devices --install tpu` fetches it.
         "tpu": [f"{pin}; python_version >= '3.11'" for pin in pins("tpu")],
+        "import": ["torch>=2.5", "timm>=1.0.20"],
         "cuda12": pins("cuda12"),
         "cuda13": pins("wheels", starting="jax-cuda13") + pins("cuda-compiler", "cuda-libraries"),
     }

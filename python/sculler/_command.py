@@ -1,4 +1,4 @@
-"""The command, called with keywords."""
+"""Runs the command, with keywords for flags."""
 
 import json
 import os
@@ -6,15 +6,17 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ._native import Error
 
 Location = str | os.PathLike[str]
+Callback = Callable[[dict[str, Any]], object]
 
 _PROGRAM = Path(__file__).parent / "bin/sculler"
+_EPOCH_ENDED = "\x1e"  # src/cli/notebook.cpp writes it before an epoch's row, and waits for an answer.
 
 
 def _environment() -> dict[str, str]:
@@ -57,15 +59,23 @@ def _reason(status: int, last_line: str) -> str:
     return f"sculler ended with status {status}; its log is above"
 
 
-def _run(command: str, **flags: object) -> dict[str, Any]:
+def _wants_stop(callback: Callback, row: dict[str, Any]) -> bool:
+    """Not for what a function returns in passing, such as the count from `file.write`."""
+    answer = callback(dict(row))
+    return str(getattr(answer, "dtype", type(answer).__name__)).endswith("bool") and bool(answer)
+
+
+def run(command: str, flags: Mapping[str, object], callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
+    ours = str(os.getpid())
     # In a session of its own, so that an interrupt reaches it once, from here.
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(
             [_PROGRAM, command, "--json", *as_arguments(flags)],
+            stdin=subprocess.PIPE if callbacks else None,
             stdout=output,
             stderr=subprocess.PIPE,
-            env=_environment() | {"SCULLER_PARENT": str(os.getpid())},
+            env=_environment() | {"SCULLER_PARENT": ours, "SCULLER_CALLBACKS": ours if callbacks else ""},
             text=True,
             errors="replace",
             start_new_session=True,
@@ -75,42 +85,18 @@ def _run(command: str, **flags: object) -> dict[str, Any]:
         last = ""
         try:
             for last in process.stderr:
-                sys.stderr.write(last)
-        except KeyboardInterrupt:
+                if not last.startswith(_EPOCH_ENDED):
+                    sys.stderr.write(last)
+                    continue
+                stops = [_wants_stop(callback, json.loads(last[1:])) for callback in callbacks]
+                print("stop" if any(stops) else "go on", file=process.stdin, flush=True)
+        except BaseException:
             process.terminate()
-            sys.stderr.writelines(process.stderr)
+            if process.stdin:
+                process.stdin.close()
+            sys.stderr.writelines(line for line in process.stderr if not line.startswith(_EPOCH_ENDED))
             raise
         if process.wait() != 0:
             raise Error(_reason(process.returncode, last))
         output.seek(0)
         return dict(json.load(output))
-
-
-def train(data: Location | None = None, **flags: object) -> dict[str, Any]:
-    """Runs `sculler train`, shows its log, and returns its JSON. An interrupt saves before it stops."""
-    return _run("train", **{"data_dir": data, **flags})
-
-
-def validate(data: Location | None = None, **flags: object) -> dict[str, Any]:
-    """Runs `sculler validate`."""
-    return _run("validate", **{"data_dir": data, **flags})
-
-
-def predict(data: Location | None = None, **flags: object) -> dict[str, Any]:
-    """Runs `sculler predict`. A list of checkpoints is an ensemble."""
-    return _run("predict", **{"data_dir": data, **flags})
-
-
-def find_lr(data: Location | None = None, **flags: object) -> dict[str, Any]:
-    """Runs `sculler find-lr`."""
-    return _run("find-lr", **{"data_dir": data, **flags})
-
-
-def export(output: Location, **flags: object) -> dict[str, Any]:
-    """Runs `sculler export`."""
-    return _run("export", output=output, **flags)
-
-
-def report(*runs: Location, **flags: object) -> dict[str, Any]:
-    """Runs `sculler report`."""
-    return _run("report", run=runs, **flags)

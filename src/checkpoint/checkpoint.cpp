@@ -11,6 +11,7 @@
 #include "checkpoint/transformers_config.h"
 #include "checkpoint/transformers_weights.h"
 #include "checkpoint/weights.h"
+#include "imported/model_graph.h"
 #include "io/hub.h"
 #include "io/storage.h"
 #include "io/unicode.h"
@@ -22,6 +23,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin"};
+constexpr const char* kGraphFile = "graph.safetensors";
+constexpr const char* kGraphKey = "sculler.graph";
 constexpr const char* kChecksumKey = "sculler.checksum";
 constexpr const char* kSeenKey = "sculler.seen";
 
@@ -66,7 +69,12 @@ FolderCard read_card(const std::string& source,
                      const std::function<std::string(const std::string&)>& locate) {
   const std::string config = locate("config.json");
   const std::string text = text_at(config);
-  if (!is_transformers_config(text)) return {at_place(config, [&] { return parse_config_json(text); })};
+  const auto read_graph = [&] {
+    const Array file = whole_file(locate(kGraphFile)).read_all();
+    return at_place(kGraphFile, [&] { return parse_model_graph(file); });
+  };
+  if (!is_transformers_config(text))
+    return {at_place(config, [&] { return parse_config_json(text, read_graph); })};
   const auto read = [&](const std::string& file) { return text_at(locate(file)); };
   return {at_place(source, [&] { return read_transformers_card(read); }), true};
 }
@@ -75,7 +83,7 @@ Checkpoint with_card(const std::string& source, const std::string& weights, cons
   Checkpoint checkpoint = parse_checkpoint(whole_file(weights));
   checkpoint.source = source;
   checkpoint.card = found.card;
-  if (!found.is_of_transformers) return checkpoint;
+  if (!found.is_of_transformers) return without_ties(checkpoint, found.card.options);
   return at_place(source, [&] { return with_timm_names(checkpoint); });
 }
 
@@ -102,6 +110,14 @@ Checkpoint Checkpoint::without_optimizer() const {
 
 Arrays Checkpoint::scored_weights() const {
   return history && history->average_is_worse ? weights() : average();
+}
+
+Checkpoint without_ties(Checkpoint checkpoint, const ModelOptions& options) {
+  if (!options.graph) return checkpoint;
+  for (const auto& [name, array] : std::exchange(checkpoint.state, {})) {
+    if (!options.graph->tied.contains(name.substr(name.find('.') + 1))) checkpoint.state.set(name, array);
+  }
+  return checkpoint;
 }
 
 Checkpoint parse_checkpoint(const Blob& file) {
@@ -158,6 +174,8 @@ ModelCard fetch_card(const std::string& repository) {
 TensorFile to_tensor_file(const Checkpoint& checkpoint) {
   TensorFile file{checkpoint.state, {{"sculler.args", checkpoint.arguments}}};
   if (checkpoint.card) file.metadata.set("sculler.config", to_config_json(*checkpoint.card));
+  if (checkpoint.card && checkpoint.card->options.graph)
+    file.tensors.set(kGraphKey, checkpoint.card->options.graph->file);
   if (checkpoint.history) file.metadata.set("sculler.run", to_run_json(*checkpoint.history));
   if (!checkpoint.seen.empty()) file.metadata.set(kSeenKey, checkpoint.seen.to_text());
   return file;
@@ -165,8 +183,12 @@ TensorFile to_tensor_file(const Checkpoint& checkpoint) {
 
 Checkpoint from_tensor_file(const TensorFile& file) {
   const Dict<std::string>& notes = file.metadata;
-  Checkpoint checkpoint{.state = file.tensors, .arguments = notes["sculler.args"]};
-  if (notes.contains("sculler.config")) checkpoint.card = parse_config_json(notes["sculler.config"]);
+  Checkpoint checkpoint{.state = file.tensors.without(kGraphKey), .arguments = notes["sculler.args"]};
+  const auto read_graph = [&] {
+    return at_place("its graph", [&] { return parse_model_graph(file.tensors[kGraphKey]); });
+  };
+  if (notes.contains("sculler.config"))
+    checkpoint.card = parse_config_json(notes["sculler.config"], read_graph);
   if (notes.contains("sculler.run")) checkpoint.history = parse_run_json(notes["sculler.run"]);
   if (notes.contains(kSeenKey)) checkpoint.seen = SeenPictures(notes[kSeenKey]);
   return checkpoint;
@@ -184,6 +206,12 @@ void write_model_folder(const std::string& folder, const Checkpoint& checkpoint)
   for (const auto& [name, weight] : checkpoint.scored_weights()) {
     // PyTorch counts in 64 bits, which a TPU does not have.
     file.tensors.set(name, weight.dtype() == DType::i32 ? converted(weight, DType::i64) : weight);
+  }
+  if (const auto& graph = checkpoint.card.value().options.graph) {
+    for (const auto& [name, first] : graph->tied) {
+      if (file.tensors.contains(first)) file.tensors.set(name, file.tensors[first]);
+    }
+    Storage().store(fs::path(folder) / kGraphFile, {graph->file.bytes()});
   }
   write_safetensors(fs::path(folder) / kWeightFiles[0], file);
   store_text(fs::path(folder) / "config.json", to_config_json(checkpoint.card.value()));

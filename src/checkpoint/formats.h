@@ -9,7 +9,13 @@ std::string to_run_json(const History& history);
 History parse_run_json(const std::string& text);
 
 std::string to_config_json(const ModelCard& card);
-ModelCard parse_config_json(const std::string& text);
+
+/// It is called only for a model that is imported.
+using GraphReader = std::function<std::shared_ptr<const ModelGraph>()>;
+ModelCard parse_config_json(const std::string& text, const GraphReader& read_graph);
+
+/// Without the further names that an imported module has for its tied weights.
+Checkpoint without_ties(Checkpoint checkpoint, const ModelOptions& options);
 
 // The state as tensors, and the rest as metadata.
 TensorFile to_tensor_file(const Checkpoint& checkpoint);

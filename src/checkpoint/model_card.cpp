@@ -45,7 +45,8 @@ Json model_args_of(const ModelOptions& options) {
   Json arguments = Json::object();
   if (!options.global_pool.empty()) arguments["global_pool"] = options.global_pool;
   for (const auto& [name, value] : options.settings)
-    arguments[name] = name == "patch_size" ? Json(static_cast<int>(value)) : Json(value);
+    arguments[name] =
+        std::abs(value) < 1e9 && value == std::round(value) ? Json(static_cast<int>(value)) : Json(value);
   return arguments;
 }
 
@@ -66,6 +67,7 @@ void read_timm_part(const Json& config, ModelCard& card) {
   if (config.contains("model_args")) read_model_args(config["model_args"], card.options);
 
   read_size(pretrained, "input_size", card.input);
+  read_if_set(pretrained, "fixed_input_size", card.fixed_input_size);
   read_if_set(pretrained, "crop_pct", card.input.crop_pct);
   read_if_set(pretrained, "crop_mode", card.input.crop_mode);
   read_if_set(pretrained, "interpolation", card.input.interpolation);
@@ -86,12 +88,12 @@ void read_own_part(const Json& own, ModelCard& card) {
   const Json state = own.value("task_state", Json::object());
   for (const auto& item : state.items())
     card.task_state.set(item.key(), item.value().get<std::vector<double>>());
-  card.classes = own.at("classes");
-  card.input.exif = own.at("exif");
-  card.input.background = own.at("background").get<std::vector<int>>();
-  card.compute = own.at("compute") == "bf16"  ? DType::bf16
-                 : own.at("compute") == "f16" ? DType::f16
-                                              : DType::f32;
+  read_if_set(own, "classes", card.classes);
+  read_if_set(own, "exif", card.input.exif);
+  read_if_set(own, "background", card.input.background);
+  const std::string compute = own.value("compute", "f32");
+  card.compute = compute == "bf16" ? DType::bf16 : compute == "f16" ? DType::f16 : DType::f32;
+  read_if_set(own, "first_weights", card.has_first_weights);
   card.has_white_level = own.contains("white_level");
   read_if_set(own, "white_level", card.input.white_level);
   if (own.contains("validation_batch")) card.validation_batch = own["validation_batch"];
@@ -117,7 +119,8 @@ std::string to_config_json(const ModelCard& card) {
   if (const Json arguments = model_args_of(card.options); !arguments.empty())
     config["model_args"] = arguments;
   // timm builds these at the size in their names, whatever "input_size" says.
-  if (card.architecture.starts_with("eva02_")) config["model_args"]["img_size"] = {input.height, input.width};
+  if (card.architecture.starts_with("eva02_") || (card.options.graph && card.fixed_input_size))
+    config["model_args"]["img_size"] = {input.height, input.width};
   // timm refuses a key here that it does not know, and ignores one at the top level.
   config["pretrained_cfg"] = {{"input_size", {input.channels, input.height, input.width}},
                               {"fixed_input_size", card.fixed_input_size},
@@ -136,6 +139,8 @@ std::string to_config_json(const ModelCard& card) {
                                    {"head", card.options.head},
                                    {"task", card.task}};
   for (const auto& [name, numbers] : card.task_state) own["task_state"][name] = numbers;
+  if (card.options.graph) own["imported"] = true;
+  if (card.has_first_weights) own["first_weights"] = true;
   if (card.has_white_level) own["white_level"] = input.white_level;
   if (card.validation_batch) own["validation_batch"] = *card.validation_batch;
   if (const auto& rule = card.hold_out) {
@@ -153,11 +158,12 @@ std::string to_config_json(const ModelCard& card) {
   return config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-ModelCard parse_config_json(const std::string& text) try {
+ModelCard parse_config_json(const std::string& text, const GraphReader& read_graph) try {
   const Json config = Json::parse(text);
   ModelCard card;
   read_timm_part(config, card);
   if (config.contains("sculler")) read_own_part(config["sculler"], card);
+  if (config.value("/sculler/imported"_json_pointer, false)) card.options.graph = read_graph();
   return card;
 } catch (const Json::exception& error) {
   refuse("it is not the config.json of a timm model ({})", error.what());

@@ -67,15 +67,17 @@ Array resample_positions(const Array& stored, int64_t extra, const PatchGrid& fr
 Arrays with_positions_for(const Dict<Variable>& variables, const Arrays& stored,
                           const Preprocessing& trained_on, const Preprocessing& input) {
   constexpr Name kEmbedding = "pos_embed";
-  if (!variables.contains(kEmbedding) || !stored.contains(kEmbedding)) return stored;
+  constexpr Name kPatches = "patch_embed.proj.weight";
+  if (!variables.contains(kEmbedding) || !variables.contains(kPatches) || !stored.contains(kEmbedding))
+    return stored;
   const Dims& have = stored[kEmbedding].dims();
-  if (have.size() != 3 || have[0] != 1) return stored;
+  if (have.size() != 3 || have[0] != 1 || variables[kEmbedding].shape.dims.size() != 3) return stored;
 
-  const int64_t patch = variables["patch_embed.proj.weight"].shape.dims.back();
+  const int64_t patch = variables[kPatches].shape.dims.back();
   const PatchGrid to{input.height / patch, input.width / patch};
   const int64_t extra = variables[kEmbedding].shape.dims[1] - to.count();
   const int64_t patches = have[1] - extra;
-  if (patches < 1) return stored;
+  if (extra < 0 || patches < 1) return stored;
 
   PatchGrid from{trained_on.height / patch, trained_on.width / patch};
   if (from.count() != patches) {

@@ -1,4 +1,5 @@
-sculler_folder(models USES nn TEST_USES runtime)
+sculler_folder(models USES imported TEST_USES runtime)
+sculler_embed(sculler_models importable "${CMAKE_CURRENT_SOURCE_DIR}/importable.txt")
 
 if(SCULLER_TESTS)
   find_package(nlohmann_json REQUIRED)

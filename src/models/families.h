@@ -31,6 +31,22 @@ const Dict<Architecture>& architectures();
 /// Ignores a tag. An unknown name throws, with the nearest ones.
 const Architecture& find_architecture(Name name);
 
+/// The imported one of `options`, or else the built-in one.
+Architecture architecture_for(Name name, const ModelOptions& options);
+
+Architecture imported_architecture(Name name, const ModelOptions& options);
+
+struct Listing {
+  int size = 0;
+  std::string default_tag{};
+};
+
+/// The architectures of timm that are known to import. A later timm may have more.
+const Dict<Listing>& importable_architectures();
+
+/// With the nearest names that are built in or import.
+[[noreturn]] void refuse_unknown_model(Name name);
+
 /// The name without its tag: "resnet18" for "resnet18.a1_in1k".
 std::string architecture_of(Name name);
 

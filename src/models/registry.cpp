@@ -66,19 +66,32 @@ void register_model(Name name, std::function<Model(const ModelOptions&)> create)
   registry().set(name, {.forward = forward, .info = info});
 }
 
+void refuse_unknown_model(Name name) {
+  std::vector<std::string> known = architectures().names();
+  for (const auto& [other, listing] : importable_architectures()) {
+    if (!architectures().contains(other)) known.push_back(other);
+  }
+  const std::string hint = did_you_mean(architecture_of(name), known);
+  refuse("there is no model {}{}", architecture_of(name),
+         hint.empty() ? "; `sculler models` lists them" : hint);
+}
+
 const Architecture& find_architecture(Name name) {
   const std::string architecture = architecture_of(name);
-  if (!architectures().contains(architecture)) {
-    const std::string hint = did_you_mean(architecture, architectures().names());
-    refuse("there is no model {}{}", architecture, hint.empty() ? "; `sculler models` lists them" : hint);
-  }
-  return architectures()[architecture];
+  if (architectures().contains(architecture)) return architectures()[architecture];
+  if (importable_architectures().contains(architecture))
+    refuse("{} is not built in; vision_recipe and import_model import it", architecture);
+  refuse_unknown_model(name);
+}
+
+Architecture architecture_for(Name name, const ModelOptions& options) {
+  return options.graph ? imported_architecture(name, options) : find_architecture(name);
 }
 
 std::string architecture_of(Name name) { return std::string(name.substr(0, name.find('.'))); }
 
 Model create_model(Name name, const ModelOptions& options) {
-  Architecture architecture = find_architecture(name);
+  Architecture architecture = architecture_for(name, options);
   architecture.info.architecture = architecture_of(name);
   architecture.info.options = options;
   check_options(architecture.info.architecture, architecture, options);

@@ -7,6 +7,7 @@
 #include "graph/composite.h"
 #include "graph/primitives.h"
 #include "nn/dense.h"
+#include "nn/functional.h"
 #include "sculler/graph/ops.h"
 
 namespace sculler {
@@ -110,21 +111,28 @@ Heads project_heads(Scope s, Tensor x, int64_t heads) {
   return split_thirds(dense(s, x, 3 * x.dim(-1)), heads);
 }
 
-// One node takes the whole projection, so that a kernel can read it where it lies.
+Tensor attend_to_itself(const Tensor& packed, const Attention& options) {
+  if (packed.rank() != 5 || packed.dim(2) != 3)
+    graph::reject("self_attention", {packed}, "it takes [batch, tokens, 3, heads, features of a head]");
+  const auto split = [](const Tensor& all) {
+    return split_thirds(reshape(all, {all.dim(0), all.dim(1), -1}), all.dim(3));
+  };
+  const double scale = scale_for(split(packed), options);
+  graph::Values operands{packed};
+  if (!options.bias.empty()) operands.push_back(checked_bias(split(packed), options.bias));
+  const auto body = [scale, split](const graph::Values& in) {
+    return merge_heads(attend(split(in[0]), {scale, in.size() > 1 ? in[1] : Tensor()}));
+  };
+  return graph::composite(graph::Kind::self_attention, operands, body,
+                          {graph::Kind::self_attention_grad, {std::bit_cast<int64_t>(scale)}});
+}
+
 Tensor self_attention(Scope s, Tensor x, int64_t heads, const Attention& options) {
   const graph::InLayer layer(s.path());
   const Tensor all = dense(s / "qkv", x, 3 * x.dim(-1));
-  const Heads split = split_thirds(all, heads);
-  const double scale = scale_for(split, options);
-  graph::Values operands{reshape(all, {x.dim(0), x.dim(1), 3, heads, x.dim(2) / heads})};
-  if (!options.bias.empty()) operands.push_back(checked_bias(split, options.bias));
-  const auto body = [scale, heads, dims = all.dims()](const graph::Values& in) {
-    return merge_heads(
-        attend(split_thirds(reshape(in[0], dims), heads), {scale, in.size() > 1 ? in[1] : Tensor()}));
-  };
-  const Tensor mixed = graph::composite(graph::Kind::self_attention, operands, body,
-                                        {graph::Kind::self_attention_grad, {std::bit_cast<int64_t>(scale)}});
-  return dense(s / "proj", mixed, x.dim(-1));
+  const int64_t width = split_thirds(all, heads).query.dim(-1);
+  return dense(s / "proj", attend_to_itself(reshape(all, {x.dim(0), x.dim(1), 3, heads, width}), options),
+               x.dim(-1));
 }
 
 }  // namespace sculler

@@ -1,6 +1,5 @@
-#include "graph/batch_norm.h"
-
 #include "graph/primitives.h"
+#include "nn/functional.h"
 #include "sculler/graph/collectives.h"
 #include "sculler/nn/layers.h"
 
@@ -9,12 +8,6 @@ namespace {
 
 using graph::Moments;
 using graph::Statistics;
-
-struct Affine {
-  Tensor weight;
-  Tensor bias;
-  double eps;
-};
 
 // A normalised batch, its moments, and the number of values behind each.
 struct Normalized {
@@ -59,6 +52,20 @@ Normalized by_masked_batch(const Tensor& x, const Tensor& mask, const Affine& af
 
 }  // namespace
 
+Tensor normalize_by_running(const Tensor& x, const Affine& affine, const Moments& running) {
+  return normalize_by(x, running, affine, Statistics::given);
+}
+
+std::pair<Tensor, Moments> normalize_by_batch(const Pass& pass, const Tensor& x, const Affine& affine,
+                                              const Moments& running, double momentum) {
+  const Normalized batch = pass.mask.empty() ? by_whole_batch(x, affine, pass.sync_batch_norm)
+                                             : by_masked_batch(x, pass.mask, affine, pass.sync_batch_norm);
+  const Tensor unbiased = batch.moments.variance * (batch.count / maximum(batch.count - 1, 1));
+  return {batch.output,
+          {running.mean + momentum * (batch.moments.mean - running.mean),
+           running.variance + momentum * (unbiased - running.variance)}};
+}
+
 Tensor batch_norm(Scope s, Tensor x, const Norm& options) {
   const graph::InLayer layer(s.path());
   const Dims channels{x.dim(-1)};
@@ -67,16 +74,13 @@ Tensor batch_norm(Scope s, Tensor x, const Norm& options) {
   const Moments running{s.state("running_mean", channels, constant(0)),
                         s.state("running_var", channels, constant(1))};
   const Tensor batches = s.state("num_batches_tracked", {}, constant(0), DType::i32);
-  if (!s.training()) return normalize_by(x, running, affine, Statistics::given);
+  if (!s.training()) return normalize_by_running(x, affine, running);
 
-  const Pass& pass = s.pass();
-  const Normalized batch = pass.mask.empty() ? by_whole_batch(x, affine, pass.sync_batch_norm)
-                                             : by_masked_batch(x, pass.mask, affine, pass.sync_batch_norm);
-  const Tensor unbiased = batch.moments.variance * (batch.count / maximum(batch.count - 1, 1));
-  s.update("running_mean", running.mean + options.momentum * (batch.moments.mean - running.mean));
-  s.update("running_var", running.variance + options.momentum * (unbiased - running.variance));
+  const auto [output, next] = normalize_by_batch(s.pass(), x, affine, running, options.momentum);
+  s.update("running_mean", next.mean);
+  s.update("running_var", next.variance);
   s.update("num_batches_tracked", batches + 1);
-  return batch.output;
+  return output;
 }
 
 }  // namespace sculler

@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "graph/window.h"
 #include "nn/dense.h"
+#include "nn/functional.h"
 
 namespace sculler {
 namespace {
@@ -19,14 +20,6 @@ graph::Window square_window(int64_t kernel, int64_t stride, int64_t padding) {
           .stride = {stride, stride},
           .pad_before = {padding, padding},
           .pad_after = {padding, padding}};
-}
-
-// Zeroes `x` where a draw of `dims`, which broadcast to it, falls under the rate.
-Tensor drop(const Scope& s, const Tensor& x, double rate, const Dims& dims) {
-  if (rate < 0 || rate >= 1)
-    refuse("{}: the rate is {}; it must be at least 0 and less than 1", s.path(), rate);
-  if (!s.training() || rate == 0) return x;
-  return where(uniform(s.key(), dims) < rate, 0, x / (1 - rate));
 }
 
 }  // namespace
@@ -62,6 +55,13 @@ Tensor max_pool2d(Tensor x, const Pool& options) {
 Tensor global_average_pool(Tensor x) { return mean(x, {1, 2}); }
 
 Tensor flatten(Tensor x) { return reshape(transpose(x, {0, 3, 1, 2}), {x.dim(0), -1}); }
+
+Tensor drop(const Scope& s, const Tensor& x, double rate, const Dims& dims) {
+  if (rate < 0 || rate >= 1)
+    refuse("{}: the rate is {}; it must be at least 0 and less than 1", s.path(), rate);
+  if (!s.training() || rate == 0) return x;
+  return where(uniform(s.key(), dims) < rate, 0, x / (1 - rate));
+}
 
 Tensor dropout(Scope s, Tensor x, double rate) { return drop(s, x, rate, x.dims()); }
 

@@ -4,6 +4,7 @@
 
 #include "graph/composite.h"
 #include "graph/primitives.h"
+#include "nn/functional.h"
 #include "sculler/nn/layers.h"
 
 namespace sculler {
@@ -46,20 +47,23 @@ graph::Values layer_norm_backward(double eps, const graph::Values& in) {
 
 }  // namespace
 
-Tensor layer_norm(Scope s, Tensor x, const LayerNorm& options) {
-  const double eps = options.eps;
-  const graph::InLayer layer(s.path());
-  const Tensor weight = s.param("weight", {x.dim(-1)}, constant(1));
-  const Tensor bias = s.param("bias", {x.dim(-1)}, constant(0));
+Tensor normalize_features(const Tensor& x, const Affine& affine) {
+  const double eps = affine.eps;
   const auto normalize = [eps](const graph::Values& in) {
     const Tensor normalized = standardized(in[0], eps).first;
     const DType wide = normalized.dtype();
     return cast(normalized * cast(in[1], wide) + cast(in[2], wide), in[0].dtype());
   };
-  return graph::composite(graph::Kind::layer_norm, {x, weight, bias}, normalize,
+  return graph::composite(graph::Kind::layer_norm, {x, affine.weight, affine.bias}, normalize,
                           {graph::Kind::layer_norm_grad,
                            {std::bit_cast<int64_t>(eps)},
                            std::bind_front(layer_norm_backward, eps)});
+}
+
+Tensor layer_norm(Scope s, Tensor x, const LayerNorm& options) {
+  const graph::InLayer layer(s.path());
+  return normalize_features(x, {s.param("weight", {x.dim(-1)}, constant(1)),
+                                s.param("bias", {x.dim(-1)}, constant(0)), options.eps});
 }
 
 Tensor response_norm(Scope s, Tensor x) {

@@ -64,9 +64,13 @@ Tensor Scope::state(Name name, const Dims& dims, const Init& init, DType dtype) 
   return store_->updates.contains(full_name(name)) ? store_->updates[full_name(name)] : stored;
 }
 
+Tensor Scope::fixed(Name name, const Dims& dims, const Init& init, DType dtype) const {
+  return variable(name, {{dtype, dims}, init, /*trained=*/false, /*is_fixed=*/true});
+}
+
 void Scope::update(Name name, Tensor value) const {
   const std::string key = full_name(name);
-  if (!store_->used.contains(key) || store_->used[key].trained)
+  if (!store_->used.contains(key) || store_->used[key].trained || store_->used[key].is_fixed)
     refuse("{}: only what state() gave can be updated", key);
   if (value.shape() != store_->used[key].shape) {
     refuse("{}: the state is {}, and its update {}", key, to_string(store_->used[key].shape),

@@ -23,7 +23,7 @@ ModelSource find_weights(const TrainOptions& options, const Cluster& hosts,
   const std::string& path =
       model.initial_checkpoint.empty() ? model.pretrained_path : model.initial_checkpoint;
   // Where a run's first weights lay no longer matters.
-  if (checkpoint && checkpoint->card && model.model.find(':') != std::string::npos)
+  if (checkpoint && checkpoint->card && model.model.find_first_of(":/") != std::string::npos)
     return find_model("", std::move(checkpoint), false);
   if (!checkpoint && !path.empty()) checkpoint = read_from_any_host(path, hosts.impl());
   const std::string name = model.model.empty() && !checkpoint ? "resnet50" : model.model;
@@ -33,7 +33,8 @@ ModelSource find_weights(const TrainOptions& options, const Cluster& hosts,
 
 Task task_asked_for(const TrainOptions& options, const Material& material) {
   const ModelCard kept = material.keeps_head ? material.model.card : ModelCard();
-  const ModelInfo& model = find_architecture(material.model.card.architecture).info;
+  const ModelCard& card = material.model.card;
+  const ModelInfo model = architecture_for(card.architecture, card.options).info;
   return create_task(choose_task(model, kept, options.task),
                      {kept.classes, std::ssize(kept.classes), kept.task_state});
 }

@@ -106,14 +106,16 @@ std::vector<int32_t> rows_to_teach(const ModelCard& teacher, const ModelCard& st
 
 // It sees the student's pictures, with its own normalisation.
 FrozenModel teacher_for(const ModelCard& student, const std::string& name) try {
-  const ModelSource source = find_model(name, std::nullopt, /*pretrained=*/true);
+  ModelSource source = find_model(name, std::nullopt, /*pretrained=*/true);
   if (task_of(source.card).name != task_of(student).name)
     refuse("it was trained for another task than the student's");
   const std::vector<int32_t> rows = rows_to_teach(source.card, student);
-  Preprocessing input = student.input;
+  ModelCard card = source.card;
+  Preprocessing& input = card.input = student.input;
   input.mean = source.card.input.mean;
   input.std = source.card.input.std;
-  ModelOptions options = source.card.options;
+  record_for(card, source);
+  ModelOptions& options = card.options;
   const Model whole = create_model(source.card.architecture, options).with_input(input);
   const Arrays weights = weights_for(whole, source, source.stored->scored_weights(), Fitted::to_the_classes);
   options.num_classes = std::ssize(rows);

@@ -122,6 +122,7 @@ Setup::Setup(TrainOptions options, Material material, const BatchPlan& plan)
       material_(std::move(material)),
       plan_(plan),
       card_(card_for(options_, material_)) {
+  record_for(card_, material_.model);
   const ModelCard& stored = material_.model.card;
   if (material_.keeps_head && !stored.classes.empty() &&
       std::ssize(card_.classes) > stored.options.num_classes)
@@ -174,7 +175,7 @@ Arrays Setup::first_weights(const Recipe& recipe) const {
   const Fitted how = start.pretrained_path.empty() ? Fitted::to_the_classes : Fitted::with_a_new_head;
   return with_head_init(
       source.stored ? weights_for(recipe.model, source, source.stored->scored_weights(), how, recipe.seed)
-                    : initialize(outline_of(recipe.model).variables, recipe.seed),
+                    : new_weights(recipe.model, source, recipe.seed),
       recipe.model.info(), start.head_init_scale, start.head_init_bias);
 }
 

@@ -33,6 +33,7 @@ void fit_size_to_positions(const Arrays& weights, Preprocessing& input) {
 
 // The shapes in a bare file say what no card does.
 void fit_to_weights(const Arrays& weights, ModelCard& card) {
+  if (card.options.graph) return;
   ModelOptions options = card.options;
   options.num_classes = 1;
   const Model model = create_model(card.architecture, options);
@@ -105,7 +106,7 @@ std::vector<StoredOptions> models_named_by(const StoredOptions& options) {
 StoredModel load_model(const StoredOptions& options, const Cluster& hosts) {
   const bool is_published = options.checkpoint.empty();
   if (is_published && options.model.empty()) refuse("there is no model; pass `checkpoint` or `model`");
-  const ModelSource source = find_model(
+  ModelSource source = find_model(
       options.model,
       is_published ? std::nullopt : std::optional(read_from_any_host(options.checkpoint, hosts.impl())),
       /*pretrained=*/true, options.input.given());
@@ -114,14 +115,16 @@ StoredModel load_model(const StoredOptions& options, const Cluster& hosts) {
     logging::info("These are the trained weights. The checkpoint has a moving average too, for `use_ema`.");
   if (options.use_ema == true && !stored.has_average())
     logging::info("There is no moving average beside these weights, so they are scored as they are.");
-  const Arrays weights = !options.use_ema   ? stored.scored_weights()
-                         : *options.use_ema ? stored.average()
-                                            : stored.weights();
+  const auto chosen_weights = [&] {
+    return !options.use_ema   ? stored.scored_weights()
+           : *options.use_ema ? stored.average()
+                              : stored.weights();
+  };
 
   ModelCard card = source.card;
   card.options = options.shape.apply(card).options;
   if (options.at_test_size) card.input = card.test_input.value_or(card.input);
-  if (!stored.card) fit_to_weights(weights, card);
+  if (!stored.card) fit_to_weights(chosen_weights(), card);
   card.input = options.input.apply(options.shape.apply(card).input);
   card.has_white_level = card.has_white_level || options.input.white_level;
   if (options.shape.num_classes.value_or(0) < 0)
@@ -133,13 +136,16 @@ StoredModel load_model(const StoredOptions& options, const Cluster& hosts) {
   if (!options.class_map.empty() && card.options.num_classes > 0)
     card.classes = classes_named(card, read_class_map(options.class_map), options.class_map);
 
-  const std::string task = choose_task(find_architecture(card.architecture).info, source.card, options.task);
+  record_for(card, source);
+  const std::string task =
+      choose_task(architecture_for(card.architecture, card.options).info, source.card, options.task);
   if (!task.empty()) card.task = task;
   const bool knows_task =
       !task.empty() || (card.options.num_classes == 1 ? !card.classes.empty() : stored.card.has_value());
-  Recipe recipe = stored_recipe(source, card, weights, Fitted::to_the_size);
+  Recipe recipe = stored_recipe(source, card, chosen_weights(), Fitted::to_the_size);
   recipe.compute = card.compute;
-  return {is_published && options.model.find(':') == std::string::npos ? options.model : card.architecture,
+  return {is_published && options.model.find_first_of(":/") == std::string::npos ? options.model
+                                                                                 : card.architecture,
           card,
           recipe,
           is_imagenets ? card.classes : own,

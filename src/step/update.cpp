@@ -85,7 +85,7 @@ struct Update {
     for (const auto& [name, param] : trained_params(inputs.under(kModel)))
       found.set(std::string(kGradient) + name, {param.shape()});
     for (const auto& [name, variable] : model.variables) {
-      if (!variable.trained) found.set(std::string(kModel) + name, variable);
+      if (!variable.trained && !variable.is_fixed) found.set(std::string(kModel) + name, variable);
     }
     return packing_of_state(found);
   }
@@ -108,7 +108,7 @@ struct Update {
   Tensors carried_state(const Tensors& weights, const Tensors& own) const {
     Tensors carried;
     for (const auto& [name, variable] : model.variables) {
-      if (!variable.trained) carried.set(std::string(kModel) + name, weights[name]);
+      if (!variable.trained && !variable.is_fixed) carried.set(std::string(kModel) + name, weights[name]);
     }
     for (const auto& [name, variable] : step.state) carried.set(std::string(kStepState) + name, own[name]);
     return carried;

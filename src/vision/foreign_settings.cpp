@@ -60,7 +60,8 @@ void use_setting(const std::string& key, const YAML::Node& value, ModelCard& car
   if (card.test_input) use_for_input(key, value, *card.test_input);
   if (key == "gp" || key == "global_pool")
     card.options.global_pool = value.Scalar() == "fast" ? "avg" : value.as<std::string>();
-  if (key == "bn_eps" && std::ranges::count(find_architecture(card.architecture).settings, key) > 0)
+  if (key == "bn_eps" &&
+      (card.options.graph || std::ranges::count(find_architecture(card.architecture).settings, key) > 0))
     card.options.settings.set(key, value.as<double>());
 }
 

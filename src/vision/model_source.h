@@ -15,6 +15,13 @@ ModelSource find_model(const std::string& model, std::optional<Checkpoint> check
 /// model as sculler does.
 ModelSource for_training(ModelSource source);
 
+/// Imports the model again if `card` has another size or other options than its graph. Published weights then
+/// follow, as timm fits them.
+void record_for(ModelCard& card, ModelSource& source);
+
+/// For a model that has no stored weights.
+Arrays new_weights(const Model& model, const ModelSource& source, uint64_t seed);
+
 enum class Fitted {
   exactly,
   to_the_size,      ///< Position embeddings follow the size of the pictures.

@@ -8,20 +8,22 @@ namespace sculler {
 
 Recipe vision_recipe(const std::string& model, const std::vector<std::string>& classes,
                      const VisionOptions& options) {
-  const ModelSource source = for_training(find_model(model, std::nullopt, options.pretrained));
-  ModelOptions shape = source.card.options;
-  shape.num_classes = std::ssize(classes);
-  shape.head = options.head;
+  ModelSource source = for_training(find_model(model, std::nullopt, options.pretrained));
+  ModelCard card = source.card;
+  card.options.num_classes = std::ssize(classes);
+  card.options.head = options.head;
   // fastai scores the largest square of a picture.
-  Preprocessing input = source.card.input;
+  Preprocessing& input = card.input;
   input.crop_pct = 1;
   if (options.size) input.height = input.width = *options.size;
   input.channels = options.channels.value_or(input.channels);
+  record_for(card, source);
 
-  Recipe recipe{.model = create_model(source.card.architecture, shape).with_input(input),
+  Recipe recipe{.model = create_model(card.architecture, card.options).with_input(input),
                 .classes = classes,
                 .callbacks = {console()},
                 .seed = options.seed};
+  if (!source.stored && card.options.graph) recipe.weights = new_weights(recipe.model, source, options.seed);
   if (!source.stored) return recipe;
   recipe.weights = weights_for(recipe.model, source, source.stored->scored_weights(), Fitted::with_a_new_head,
                                options.seed);

@@ -12,12 +12,13 @@ def names(sculler, *arguments):
 
 
 def test_models_are_listed_by_a_pattern_or_a_part_of_the_name(sculler):
-    assert len(names(sculler)) > 250
+    assert len(names(sculler)) > 1200
+    assert [model["native"] for model in sculler("models", "densenet121")["models"]] == [False]
     assert names(sculler, "resnet1?") == ["resnet18"]
-    assert names(sculler, "wide") == ["wide_resnet50_2", "wide_resnet101_2"]
+    assert names(sculler, "wide_res") == ["wide_resnet50_2", "wide_resnet101_2"]
     assert sculler("models", "mixer_?16*")["models"][:2] == [
-        {"name": "mixer_s16_224", "img_size": 224, "pretrained": None},
-        {"name": "mixer_b16_224", "img_size": 224, "pretrained": "goog_in21k_ft_in1k"},
+        {"name": "mixer_s16_224", "img_size": 224, "pretrained": None, "native": True},
+        {"name": "mixer_b16_224", "img_size": 224, "pretrained": "goog_in21k_ft_in1k", "native": True},
     ]
 
 

@@ -11,7 +11,10 @@ import pytest
 import sculler as package
 from command import BUILD, Running
 from PIL import Image
+from real_data import ROOT
 from toy_data import write_colours
+
+IMPORTED = ROOT / "tests/compat/imported_v1"
 
 
 @pytest.fixture(autouse=True)
@@ -153,6 +156,14 @@ def test_an_interrupt_in_a_notebook_saves(colours, tmp_path):
     assert "Stopped and saved" in running.finish().stderr
 
 
+def test_callbacks_see_each_epoch_and_stop_every_device(colours):
+    rows = []
+    callbacks = [rows.append, lambda row: 1, lambda row: np.isclose(row["epoch"], 1)]
+    flags = {"model": f"local-dir:{IMPORTED}", "pretrained": True, "device": "cpu", "num_devices": 2}
+    assert package.train("colours", callbacks=callbacks, epochs=9, **flags)["epochs"] == rows
+    assert len(rows) == 2
+
+
 def test_a_parquet_file_becomes_a_pack_and_trains(colours):
     import datasets
 
@@ -169,6 +180,9 @@ def test_a_parquet_file_becomes_a_pack_and_trains(colours):
     assert package.predict(paths[20], checkpoint=f"{result['output']}/model_best")["predictions"][0][
         "label"
     ] == ["None"]
+    renamed = table.rename_columns({"image": "img", "label": "kind"}).with_format("numpy")
+    score = package.validate(renamed, checkpoint=f"{result['output']}/model_best")
+    assert (score["samples"], score["top1"]) == (12, 100)
 
 
 def test_any_pairs_are_packed(colours):

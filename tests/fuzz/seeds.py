@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import json
+import re
 import struct
 import sys
 import tarfile
@@ -13,7 +15,8 @@ import safetensors.numpy
 import torch_files
 from PIL import Image
 
-PACK = Path(__file__).resolve().parents[1] / "compat/pack_v1"
+COMPAT = Path(__file__).resolve().parents[1] / "compat"
+PACK = COMPAT / "pack_v1"
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 24, 3), np.uint8)
 
 
@@ -82,10 +85,12 @@ def seeds():
     zipfile.ZIP64_LIMIT = 2
     containers.append(zipped(folders, zipfile.ZIP_STORED))
     return {
+        "config": [(COMPAT / "model_v2/config.json").read_bytes(), *transformers_configs()],
         "container": containers,
         "example": [
             record({b"image": field(1, field(1, b"jpeg")), b"image/class/label": field(3, field(1, b"\2"))})
         ],
+        "graph": [graph()],
         "labels": [
             'id,label,is_valid\r\n1,"a ""b""",true\r\n2.png,c,0\r\né,c,0\r\n'.encode(),
             b"title\nname;a;b;fold\ntrain/1.jpg;1;0;0\n2;1;1;1\n",
@@ -101,6 +106,22 @@ def seeds():
         "stored_picture": list(stored_pictures()),
         "torch": [torch_file()],
     }
+
+
+def graph():
+    with safetensors.safe_open(COMPAT / "imported_v1/graph.safetensors", "np") as file:
+        return re.sub(r'"[0-9a-f]{16}"', '"table"', file.metadata()["sculler.graph"]).encode()
+
+
+def transformers_configs():
+    pictures = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "size": 224, "resample": 2}
+    encoder = {"hidden_size": 384, "num_hidden_layers": 12, "num_attention_heads": 6, "id2label": {"0": "a"}}
+    for model in (
+        {"model_type": "vit", "intermediate_size": 1536, **encoder},
+        {"model_type": "dinov2", "patch_size": 14, "image_size": 518, **encoder},
+        {"model_type": "resnet", "depths": [3, 4, 6, 3], "crop_pct": 0.875},
+    ):
+        yield json.dumps(model | pictures).encode()
 
 
 def torch_file():

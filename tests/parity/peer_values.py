@@ -1,6 +1,6 @@
 """Values of PyTorch's, timm's and fastai's. This records them for tests/vision/peers_test.cpp:
 
-.deps/peers/bin/python tests/parity/peer_values.py
+.deps/oracles/bin/python tests/parity/peer_values.py
 """
 
 import json

@@ -1,4 +1,3 @@
-import copy
 import json
 
 import numpy as np
@@ -7,6 +6,7 @@ import timm
 import timm_models
 import torch
 from huggingface_hub import hf_hub_download
+from model_agreement import assert_agrees, perturbed, pictures, pictures_clear_of_kinks
 from model_probe import descriptions, probe
 from real_data import real_data
 from safetensors.numpy import load_file, save_file
@@ -49,7 +49,6 @@ MEMBERS = {
     "xcit_nano_12_p8_224": (32, 40),
     "xcit_tiny_12_p16_224": (48, 32),
 }
-BATCH = 4
 
 
 def create(name, **options):
@@ -57,62 +56,6 @@ def create(name, **options):
         options["img_size"] = MEMBERS[name]
     torch.manual_seed(0)
     return timm.create_model(name, num_classes=10, **options)
-
-
-def pictures(name):
-    """Noise, with a colour for each picture, which survives pooling."""
-    return torch.randn(BATCH, 3, *MEMBERS[name]) + torch.randn(BATCH, 3, 1, 1)
-
-
-def perturbed(name):
-    """Zeros and tiny scales would hide a branch, and statistics that do not fit would hide the input."""
-    model = create(name, drop_path_rate=0.0)
-    with torch.no_grad():
-        for key, value in model.named_parameters():
-            is_matrix = value.squeeze().ndim > 1
-            value += torch.randn_like(value) * (0.5 / value[0].numel() ** 0.5 if is_matrix else 0.2)
-            if key.endswith("bias_table"):
-                value.normal_()
-        norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-        momenta = [norm.momentum for norm in norms]
-        for norm in norms:
-            norm.momentum = 1.0
-            if isinstance(getattr(norm, "act", None), torch.nn.ReLU6) and norm is not norms[-1]:
-                norm.bias += 3  # Otherwise nothing would reach 6.
-        model(torch.cat([pictures(name) for _ in range(4)]))
-        for norm, momentum in zip(norms, momenta, strict=True):
-            norm.momentum = momentum
-    return model
-
-
-@torch.no_grad()
-def pictures_clear_of_kinks(model, name):
-    """The best of a few draws. Gradients jump where rounding moves a ReLU's input across zero."""
-    model = copy.deepcopy(model).double()
-    nearest = []
-    for module in model.modules():
-        if isinstance(module, torch.nn.ReLU | torch.nn.ReLU6):
-            module.register_forward_pre_hook(lambda _, inputs: nearest.append(inputs[0].abs().min().item()))
-
-    def clearance(x):
-        nearest.clear()
-        model(x.double())
-        return min(nearest, default=np.inf)
-
-    first = pictures(name)
-    return first if clearance(first) == np.inf else max((pictures(name) for _ in range(12)), key=clearance)
-
-
-def largest_error(actual, expected):
-    """Relative to each tensor's own size. One that is zero in float64, as is the gradient of a bias before a
-    norm, has none, and takes the median tensor's."""
-    sizes = {key: np.sqrt(np.mean(np.square(value))) for key, value in expected.items()}
-    median = np.median(list(sizes.values()))
-    sizes = {key: size if size > 1e-9 * median else median for key, size in sizes.items()}
-    return max(
-        (np.sqrt(np.mean(np.square(actual[key] - value))) / sizes[key], key)
-        for key, value in expected.items()
-    )
 
 
 def test_every_architecture_has_timms_tensors_and_settings():
@@ -124,33 +67,8 @@ def test_every_architecture_has_timms_tensors_and_settings():
 
 @pytest.mark.parametrize("name", MEMBERS)
 def test_logits_gradients_and_statistics_are_timms(tmp_path, name):
-    model = perturbed(name)
-    x, cotangent = pictures_clear_of_kinks(model, name), torch.randn(BATCH, 10)
-    inputs = {key: value.numpy() for key, value in model.state_dict().items()}
-    inputs = {
-        key: value.astype(np.int32) if value.dtype == np.int64 else value for key, value in inputs.items()
-    }
-    inputs |= {"x": x.permute(0, 2, 3, 1).contiguous().numpy(), "cotangent": cotangent.numpy()}
-    save_file(inputs, tmp_path / "in.safetensors")
-    probe("run", name, tmp_path / "in.safetensors", tmp_path / "out.safetensors")
-    actual = load_file(tmp_path / "out.safetensors")
-
-    model.double()
-    errors = {}
-    for mode in ("evaluation", "training"):
-        logits = model.train(mode == "training")(x.double())
-        expected = logits.detach().numpy()
-        assert np.ptp(expected, axis=0).max() > 0.05 * np.ptp(expected), "the input must matter"
-        errors[mode] = np.abs(actual[mode] - expected).max() / np.ptp(expected)
-    (logits * cotangent).sum().backward()
-    gradients = {f"gradient/{key}": value.grad.numpy() for key, value in model.named_parameters()}
-    errors["gradients"], worst = largest_error(actual, gradients)
-    print(name, *(f"{what} {error:.1e}" for what, error in errors.items()), worst)
-    assert max(errors["evaluation"], errors["training"]) < 1e-4
-    assert errors["gradients"] < 1e-3, worst
-
-    statistics = {f"state/{key}": value.numpy() for key, value in model.named_buffers() if "running_" in key}
-    assert not statistics or largest_error(actual, statistics)[0] < 1e-4
+    model = perturbed(create(name, drop_path_rate=0.0), MEMBERS[name])
+    assert_agrees(name, model, pictures_clear_of_kinks(model, MEMBERS[name]), tmp_path)
 
 
 @pytest.mark.parametrize("name", MEMBERS)
@@ -180,7 +98,7 @@ def test_dropout_and_drop_path_have_timms_places_and_rates(monkeypatch, name):
 
     monkeypatch.setattr(torch.nn.functional, "dropout", dropout)
     monkeypatch.setattr(timm.layers.DropPath, "forward", drop_path)
-    create(name, drop_rate=0.25, drop_path_rate=0.5)(pictures(name)[:2])
+    create(name, drop_rate=0.25, drop_path_rate=0.5)(pictures(MEMBERS[name], 2))
     expected = [draw for draw in expected if draw[0] > 0]
     assert expected
     np.testing.assert_allclose(json.loads(probe("drops", name, *MEMBERS[name])), expected, rtol=1e-6)

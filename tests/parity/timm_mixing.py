@@ -1,6 +1,6 @@
 """The distributions of timm's mixing and erasing. This records them for tests/train/mixing_test.cpp:
 
-.deps/peers/bin/python tests/parity/timm_mixing.py
+.deps/oracles/bin/python tests/parity/timm_mixing.py
 """
 
 import json

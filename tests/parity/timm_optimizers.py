@@ -1,6 +1,6 @@
 """Twenty steps of timm's optimizers, and its schedules. This records them for tests/cli/timm_test.cpp:
 
-.deps/peers/bin/python tests/parity/timm_optimizers.py
+.deps/oracles/bin/python tests/parity/timm_optimizers.py
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """timm's side of tests/support/five_steps.py. Run as a script, it records what `./run test` compares with:
 
-PYTHONPATH=tests/support .deps/peers/bin/python tests/parity/timm_steps.py
+PYTHONPATH=tests/support .deps/oracles/bin/python tests/parity/timm_steps.py
 """
 
 import json

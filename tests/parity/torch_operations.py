@@ -1,6 +1,6 @@
 """The cases of tests/nn/probe in PyTorch. This records them for tests/command/test_operations.py:
 
-.deps/peers/bin/python tests/parity/torch_operations.py
+.deps/oracles/bin/python tests/parity/torch_operations.py
 """
 
 from pathlib import Path

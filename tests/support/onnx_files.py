@@ -33,7 +33,7 @@ def unused_initializers(graph):
     return unused.union(*map(unused_initializers, inner))
 
 
-def assert_gives_predicts_logits(sculler, source, *flags):
+def assert_gives_predicts_logits(sculler, source, *flags, predicting=()):
     """At batch 1 and 5. Returns the file's metadata."""
     path = sculler.folder / sculler("export model.onnx", source, *flags)["output"]
     onnx.checker.check_model(path, full_check=True)
@@ -51,7 +51,7 @@ def assert_gives_predicts_logits(sculler, source, *flags):
     (sculler.folder / "noise").mkdir(exist_ok=True)
     for number, picture in enumerate(pixels):
         Image.fromarray(picture.squeeze()).save(sculler.folder / f"noise/{number}.png")
-    rows = sculler("predict noise --topk 0 --output-type logit", source)["predictions"]
+    rows = sculler("predict noise --topk 0 --output-type logit", source, *predicting)["predictions"]
     expected = np.array([row["logit"] for row in rows])
 
     x = (

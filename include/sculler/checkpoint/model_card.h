@@ -46,6 +46,9 @@ struct ModelCard {
   Dict<std::string> descriptions{};  ///< Words for classes whose names are codes, such as ImageNet's synsets.
 
   bool has_white_level = false;  ///< Whether that of `input` was chosen for 16-bit pictures.
+
+  /// Whether the weights are those that an imported module was built with, from which training starts.
+  bool has_first_weights = false;
 };
 
 }  // namespace sculler

@@ -5,12 +5,14 @@
 
 namespace sculler {
 
+struct ModelGraph;
+
 struct ModelOptions {
   int64_t num_classes = 1000;
   double drop_rate = 0;  ///< Dropout before the classifier.
   double drop_path = 0;  ///< As timm's drop_path_rate: in most families it rises to this from 0.
 
-  /// "avg", "max", "avgmax", "catavgmax" or "token", where the family has it. Empty: the family's own.
+  /// "avg", "max", "avgmax", "catavgmax", "token" or "map", where the family has it. Empty: the family's own.
   std::string global_pool{};
 
   /// timm's keyword arguments, such as "patch_size" and "bn_eps". One that the family lacks is refused.
@@ -18,6 +20,9 @@ struct ModelOptions {
 
   /// "timm"; or fastai's two layers, on maxima and means ("fastai") or on means alone ("fastai-avg").
   std::string head = "timm";
+
+  /// An imported PyTorch module, which takes the place of any built-in architecture.
+  std::shared_ptr<const ModelGraph> graph{};
 };
 
 struct ModelInfo {

@@ -35,6 +35,7 @@ struct Variable {
   Shape shape{};
   Init init{};
   bool trained = true;
+  bool is_fixed = false;  ///< Whether it is neither trained nor updated.
 };
 
 /// A dotted path into one flat dictionary of weights, such as "layer1.0.conv1", during one pass.
@@ -53,6 +54,9 @@ class Scope {
 
   /// A value that is carried from step to step and not trained, such as a running mean.
   Tensor state(Name name, const Dims& dims, const Init& init, DType dtype = DType::f32) const;
+
+  /// A value that is stored with the weights and never changes.
+  Tensor fixed(Name name, const Dims& dims, const Init& init, DType dtype = DType::f32) const;
 
   /// Records the next value of some state.
   void update(Name name, Tensor value) const;

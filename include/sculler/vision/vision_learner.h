@@ -13,6 +13,13 @@ struct ModelSource {
   ModelCard card{};
 
   double default_drop_path = 0;  ///< The architecture's, as in timm.
+
+  Arrays first_weights{};     ///< Those in an imported module's folder, where none are `stored`.
+  std::string timm_name{};    ///< With any tag, if it was imported by that name.
+  bool is_published = false;  ///< Whether timm loaded what is `stored`, and so can fit it to another size.
+
+  /// Whether it comes with a graph, which is for one size of picture.
+  bool has_own_graph() const { return card.options.graph && timm_name.empty(); }
 };
 
 struct VisionOptions {
@@ -35,6 +42,23 @@ Learner vision_learner(const Devices& devices, const std::string& model,
 /// A model and its weights as they were saved or published, with its classes: to predict with, or as a
 /// teacher. ImageNet's are its synsets. Weights with no classifier give their features.
 Recipe trained_recipe(const std::string& model);
+
+/// Changes to the module that `import_model` records.
+struct ImportOptions {
+  bool pretrained = false;  ///< timm's published weights. For a function: that its module has been trained.
+  std::optional<int> num_classes{};
+  std::optional<int> channels{};
+  std::optional<int> height{};
+  std::optional<int> width{};
+  std::string global_pool{};
+  Dict<double> settings{};  ///< Keyword arguments for timm, or for the function.
+  uint64_t seed = 42;
+};
+
+/// Records a PyTorch module with its weights, for write_model_folder. `source` is a name in timm,
+/// "FILE.py:FUNCTION" or "PACKAGE:FUNCTION". It runs SCULLER_PYTHON, or else python3, which must have
+/// PyTorch.
+Checkpoint import_model(const std::string& source, const ImportOptions& options = {});
 
 /// The words for one of ImageNet's synsets: "daisy" for "n11939491". Any other name stays as it is.
 std::string describe_class(const std::string& name);

@@ -27,6 +27,7 @@ Result train(Call& call);
 Result validate(Call& call);
 Result predict(Call& call);
 Result export_model(Call& call);
+Result import_module(Call& call);
 Result report(Call& call);
 Result find_lr(Call& call);
 Result inspect(Call& call);

@@ -15,18 +15,27 @@ Result models(Call& call) {
   flags.parse();
   const std::string glob = pattern.find_first_of("*?[") == std::string::npos ? "*" + pattern + "*" : pattern;
 
-  constexpr auto kRow = "{:<34}{:>5}  {}\n";
-  Result result{{{"models", Json::array()}}, fmt::format(kRow, "model", "size", "default weights")};
-  for (const auto& [name, architecture] : architectures()) {
+  constexpr auto kRow = "{:<46}{:>5}  {:<8}{}\n";
+  Result result{{{"models", Json::array()}}, fmt::format(kRow, "model", "size", "kind", "default weights")};
+  Dict<Listing> all;
+  for (const auto& [name, built_in] : architectures())
+    all.set(name, {built_in.info.input.width, built_in.default_tag});
+  for (const auto& [name, listing] : importable_architectures()) {
+    if (!all.contains(name)) all.set(name, listing);
+  }
+  for (const auto& [name, listing] : all) {
     if (fnmatch(glob.c_str(), name.c_str(), 0) != 0) continue;
-    const std::string& tag = architecture.default_tag;
-    const int size = architecture.info.input.width;
-    result.json["models"].push_back(
-        {{"name", name}, {"img_size", size}, {"pretrained", tag.empty() ? Json() : Json(tag)}});
-    result.text += fmt::format(kRow, name, size, tag.empty() ? "-" : tag);
+    const std::string& tag = listing.default_tag;
+    const bool is_native = architectures().contains(name);
+    result.json["models"].push_back({{"name", name},
+                                     {"img_size", listing.size},
+                                     {"pretrained", tag.empty() ? Json() : Json(tag)},
+                                     {"native", is_native}});
+    result.text +=
+        fmt::format(kRow, name, listing.size, is_native ? "native" : "import", tag.empty() ? "-" : tag);
   }
   if (result.json["models"].empty()) {
-    const std::string hint = did_you_mean(pattern, architectures().names());
+    const std::string hint = did_you_mean(pattern, all.names());
     refuse("no model matches {}{}", pattern, hint.empty() ? "; leave it out to list them all" : hint);
   }
   return result;

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands/training.h"
+#include "cli/notebook.h"
 
 namespace sculler::cli {
 namespace {
@@ -71,7 +72,9 @@ Result train(Call& call) {
   const auto [setup, devices] = set_up_on_devices(call, options, material);
   Loaders data = setup.loaders(devices);
   const DType compute = options.device.compute(fastest_safe_type(devices));
-  Learner learner = setup.learner(devices, recipe_for(call, setup, compute, data.train.batches_per_epoch()));
+  Recipe recipe = recipe_for(call, setup, compute, data.train.batches_per_epoch());
+  std::ranges::copy(notebook_callbacks(), std::back_inserter(recipe.callbacks));
+  Learner learner = setup.learner(devices, std::move(recipe));
   const ModelCard& card = setup.card();
   logging::info("Model: {} with {} parameters, on {}x{} pictures, in {}. Global batch: {}.",
                 card.architecture, learner.parameter_count(), card.input.width, card.input.height,

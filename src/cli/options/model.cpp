@@ -25,7 +25,8 @@ void declare_start(Flags& flags, TrainFlags& options) {
   };
   flags.group("Model");
   flags.add("--model", &start.model,
-            "A name in timm, hf-hub:REPOSITORY or local-dir:FOLDER [the checkpoint's, or resnet50]",
+            "A name in timm, hf-hub:REPOSITORY, or local-dir:FOLDER, which may be imported [the "
+            "checkpoint's, or resnet50]",
             {kCommon});
   flags.add("--pretrained", &start.pretrained, "Start from the model's published weights", {kCommon});
   flags.add("--pretrained-path", &start.pretrained_path,

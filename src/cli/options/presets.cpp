@@ -166,7 +166,8 @@ void fit_whole_pictures(TrainFlags& options, Flags& flags, const Material& mater
           "crop both by adding --scale 0.5 1");
   }
   if (!has_lines(material)) return;
-  if (!material.pictures || material.model.stored || flags.given("--img-size") || flags.given("--in-chans"))
+  if (!material.pictures || material.model.stored || material.model.has_own_graph() ||
+      flags.given("--img-size") || flags.given("--in-chans"))
     return;
   // Wide enough for the widest of the lines that were looked at.
   const int squares = std::clamp<int>(std::ceil(material.pictures->aspect), 2, 64);
@@ -186,7 +187,9 @@ void apply_layers(TrainFlags& options, Flags& flags, const Material& material) {
   StartOptions& model = options.model;
   const bool has_bare_weights =
       !model.initial_checkpoint.empty() && !has_own_size(material) && !has_lines(material);
-  if (options.preset == "small" || (has_bare_weights && has_small_pictures(material)))
+  const bool takes_datas_size =
+      options.preset == "small" || (has_bare_weights && has_small_pictures(material));
+  if (takes_datas_size && !material.model.has_own_graph())
     size_layer(options.input, flags, *material.pictures);
   if (options.preset == "text") flags.suggest(options.optimizer.clip_grad, 5);
   if (options.preset == "transfer" && material.needs_new_rows && !model.head_init_scale &&

@@ -5,12 +5,18 @@
 //   model_probe initialize MODEL HEIGHT WIDTH OUT
 //   model_probe run MODEL IN OUT           from the weights, NHWC "x" and the logits' "cotangent", writes the
 //                                          logits of both modes, the gradients and the updated statistics
+//   model_probe trace MODEL                lowers those, in bfloat16 and with both rates set
+//
+// MODEL is a name, or the folder of an imported one.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "graph/graph.h"
+#include "imported/model_graph.h"
+#include "io/file.h"
 #include "io/safetensors.h"
+#include "lower/lower.h"
 #include "models/families.h"
 #include "sculler/graph/gradient.h"
 #include "sculler/graph/ops.h"
@@ -22,6 +28,15 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kClasses = 10;
+const ModelOptions kDropping{.num_classes = kClasses, .drop_rate = 0.25, .drop_path = 0.5};
+
+Model model_named(const std::string& name, ModelOptions options) {
+  if (name.find('/') == std::string::npos) return create_model(name, options);
+  const auto& graph = options.graph = parse_model_graph(read_file(name + "/graph.safetensors"));
+  options.drop_rate *= graph->follows("drop");
+  options.drop_path *= graph->follows("drop_path");
+  return create_model("imported", options);
+}
 
 Dict<Variable> variables_of(const Model& model, int height, int width) {
   return declare([&](Scope s) { model(s, full({2, height, width, model.info().input.channels}, 0)); });
@@ -60,7 +75,7 @@ float number_in(const Tensor& tensor) {
 
 // The rate and the count of each draw. A model has no other `<` than those of draws with their rates.
 Json drops(const std::string& name, int height, int width) {
-  const Model model = create_model(name, {.num_classes = kClasses, .drop_rate = 0.25, .drop_path = 0.5});
+  const Model model = model_named(name, kDropping);
   const Dict<Variable> variables = variables_of(model, height, width);
   const auto traced = graph::trace_function({}, 1, [&](const graph::Values& /*none*/) {
     Tensors weights;
@@ -77,23 +92,36 @@ Json drops(const std::string& name, int height, int width) {
   return draws;
 }
 
+Tensors both_passes(const Model& model, const Dict<Variable>& variables, Pass pass, const Tensors& in) {
+  Tensors params;
+  for (const auto& [name, variable] : variables) {
+    if (variable.trained) params.set(name, in[name]);
+  }
+  Tensors out{{"evaluation", model({in, pass}, in["x"])}};
+  pass.training = true;
+  pass.key = Key(full({2}, 0, DType::u32));
+  const Scope training(in, pass);
+  out.set("training", cast(model(training, in["x"]), DType::f32));
+  out.merge(grad(sum(out["training"] * in["cotangent"]), params), "gradient/");
+  out.merge(training.updates(), "state/");
+  return out;
+}
+
 Arrays run(const Model& model, const Arrays& inputs) {
   const Dims& dims = inputs["x"].dims();
   const Dict<Variable> variables = variables_of(model, dims[1], dims[2]);
-  const auto passes = [&](const Tensors& in) {
-    Tensors params;
-    for (const auto& [name, variable] : variables) {
-      if (variable.trained) params.set(name, in[name]);
-    }
-    const Scope training(in, {.training = true});
-    const Tensor logits = model(training, in["x"]);
-    Tensors out{{"evaluation", model({in, {}}, in["x"])}, {"training", logits}};
-    out.merge(grad(sum(logits * in["cotangent"]), params), "gradient/");
-    out.merge(training.updates(), "state/");
-    return out;
-  };
   const Devices devices({.platform = "cpu"});
-  return to_host(jit(devices, passes)(devices.replicate(inputs)));
+  return to_host(
+      jit(devices, std::bind_front(both_passes, model, variables, Pass()))(devices.replicate(inputs)));
+}
+
+void trace(const Model& model) {
+  const Preprocessing& input = model.info().input;
+  const Dict<Variable> variables = variables_of(model, input.height, input.width);
+  lower::Signature inputs{{"x", {{DType::f32, {3, input.height, input.width, input.channels}}}},
+                          {"cotangent", {{DType::f32, {3, kClasses}}}}};
+  for (const auto& [name, variable] : variables) inputs.set(name, {variable.shape});
+  lower::lower(std::bind_front(both_passes, model, variables, Pass{.compute = DType::bf16}), inputs, {});
 }
 
 void probe(const std::vector<std::string>& words) {
@@ -104,7 +132,8 @@ void probe(const std::vector<std::string>& words) {
     std::cout << all;
     return;
   }
-  const Model model = create_model(words.at(1), {.num_classes = kClasses});
+  if (command == "trace") return trace(model_named(words.at(1), kDropping));
+  const Model model = model_named(words.at(1), {.num_classes = kClasses});
   if (command == "drops") {
     std::cout << drops(words.at(1), std::stoi(words.at(2)), std::stoi(words.at(3)));
   } else if (command == "initialize") {
