@@ -31,7 +31,7 @@ def test_its_graph_travels_with_a_run(sculler, tmp_path, colours):
     flags = (
         "train colours --model local-dir:net --pretrained --preset none --opt adamw --lr 0.01 --epochs 2 "
         "--warmup-epochs 0 --global-batch-size 7 --num-devices 2 --num-classes 4 --drop 0.1 "
-        "--grad-checkpointing"
+        "--grad-checkpointing --crop-pct 1"
     )
     whole = sculler(flags, "--device tpu", env=STRICT_TPU)
     assert whole["best_metric"] > 80
