@@ -3,9 +3,11 @@
 import contextlib
 import fcntl
 import hashlib
+import json
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -96,15 +98,20 @@ def _run_on(
             write_pack(data, scratch / "data", flags.get("max_bad_files"))
             flags["data_dir"] = scratch / "data"
         if not _is_location(module):
-            implied = {} if _is_location(data) else input_flags(data)
-            if flags.keys() & {"img_size", "in_chans"}:
-                implied.pop("input_size", None)
+            implied = {} if _is_location(data) else input_flags(data, flags)
             is_trained = flags.get("pretrained") or command not in ("train", "find-lr")
             flags = implied | flags | ({"pretrained": True} if is_trained else {})
             flags |= _stage_module(module, flags, scratch / "model")
         result = run(command, flags, callbacks)
     if command == "train" and not _is_location(module):
-        _give_weights(module, str(flags["model"]), Path(result["output"], "model_best"))
+        best = Path(result["output"], "model_best")
+        _give_weights(module, str(flags["model"]), best)
+        result["classes"] = classes = json.loads((best / "config.json").read_text())["sculler"]["classes"]
+        if _is_location(data) and classes != sorted(classes):
+            print(
+                "The module's outputs are in the order of the result's `classes`, not in ImageFolder's.",
+                file=sys.stderr,
+            )
     return result
 
 

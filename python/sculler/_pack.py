@@ -63,7 +63,7 @@ def _label(value: Any, place: str) -> Label:
         return value
     try:
         return operator.index(value) if value >= 0 else None
-    except TypeError:
+    except (TypeError, ValueError, RuntimeError):
         raise _native.Error(f"{place} has the label {value!r}; give one name or whole number") from None
 
 

@@ -126,6 +126,13 @@ Value add(const Call& c) {
   return both[0].with(both[0].stored + both[1].stored);
 }
 
+// The values of the second input, and the gradient of the first.
+Value straight_through(const Call& c) {
+  const std::vector<Value> both = of_one_type(c.in);
+  const Tensor old = where(is_finite(both[0].stored), both[0].stored, 0);
+  return both[0].with(both[1].stored + (old - stop_gradient(old)));
+}
+
 Value choose(const Call& c) {
   const std::vector<Value> all = of_one_type(c.in);
   return all[0].with(where(all[0].stored, all[1].stored, all[2].stored));
@@ -264,7 +271,7 @@ const Dict<Operator>& operators() {
       {"lt", binary(operator<)}, {"le", binary(operator<=)}, {"gt", binary(operator>)}, {"ge", binary(operator>=)},
       {"eq", binary(equal)}, {"ne", binary(not_equal)},
       {"and", binary(operator&)}, {"or", binary(operator|)}, {"xor", binary(operator^)},
-      {"where", {3, 3, choose}},
+      {"where", {3, 3, choose}}, {"straight_through", {2, 2, straight_through}},
 
       {"reshape", {1, 1, [](C c) { return reshaped(c.in[0], c.dims()); }}},
       {"permute", {1, 1, [](C c) { return permuted(c.in[0], c.integers("axes")); }}},

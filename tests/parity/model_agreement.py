@@ -45,57 +45,72 @@ def perturbed(model, size):
     return model
 
 
-class Kinks(torch.overrides.TorchFunctionMode):
-    """Gathers the distances to a kink that are under MARGIN, in units of their layer's spread."""
+def copy_as(model, dtype):
+    """With any tensors that its parts keep as plain attributes."""
+    model = copy.deepcopy(model).to(dtype)
+    for part in model.modules():
+        for name, value in list(vars(part).items()):
+            if torch.is_tensor(value) and value.is_floating_point():
+                setattr(part, name, value.to(dtype))
+    return model
 
-    MARGIN = 1e-5
+
+class Kinks(torch.overrides.TorchFunctionMode):
+    """Gathers how far the input of each ReLU, and of its like, lies from where its slope jumps."""
 
     def __init__(self):
         super().__init__()
-        self.near = [torch.zeros(0)]
+        self.gaps = []
 
     def __torch_function__(self, func, _types, args=(), kwargs=None):
-        name, gaps = getattr(func, "__name__", "").strip("_"), []
-        if name in KINKS:
-            gaps = [args[0] - place for place in KINKS[name]]
-        elif name == "max_pool2d":
-            # The largest but one is the largest once that has been lowered.
-            x = args[0]
-            largest, places = F.max_pool2d_with_indices(*args, **kwargs)
-            lowered = x.flatten(2).scatter(2, places.flatten(2), -torch.inf).view_as(x)
-            gaps = [largest - func(lowered, *args[1:], **kwargs)]
-        for gap in gaps:
-            spread = args[0].detach().std()
-            self.near.append(gap[(gap != 0) & (gap.abs() < self.MARGIN * spread)].abs() / spread)
+        name = getattr(func, "__name__", "").strip("_")
+        self.gaps += [args[0] - place for place in KINKS.get(name, [])]
+        if name == "max_pool2d":
+            x, size = args
+            padded = F.pad(x.clamp_min(-1e9), [np.max(kwargs["padding"])] * 4, value=-1e9).flatten(0, 1)
+            best = F.unfold(padded[:, None], size, stride=kwargs["stride"] or size).topk(2, 1).values
+            self.gaps.append((best[:, 0] - best[:, 1]).clamp_max(1))
         return func(*args, **kwargs or {})
+
+
+def gaps_in(model, x):
+    with Kinks() as kinks:
+        model(x)
+    return kinks.gaps
 
 
 def pictures_clear_of_kinks(model, size):
     """Gradients jump where rounding moves a ReLU's input across zero, PyTorch's too. So the pictures are
-    moved a little, by Newton's method, until no such input is near zero."""
-    model, x = copy.deepcopy(model).double().requires_grad_(False), pictures(size)
+    moved a little, by Newton's method, until each such input is further from it than float32 errs there."""
+    narrow, x = copy.deepcopy(model).requires_grad_(False), pictures(size)
+    both = zip(gaps_in(narrow, x), gaps_in(copy_as(narrow, torch.float64), x.double()), strict=True)
+    margins = [10 * (rounded - exact).square().mean().sqrt().item() for rounded, exact in both]
     for _ in range(40):
-        wide = x.double().requires_grad_()
-        with Kinks() as kinks:
-            model(wide)
-        near = torch.cat(kinks.near)
-        if not len(near):
+        near = [
+            gap[(gap != 0) & (gap.abs() < margin)].abs() / margin
+            for gap, margin in zip(gaps_in(narrow, x.requires_grad_()), margins, strict=True)
+            if gap.requires_grad
+        ]
+        if not sum(map(len, near)):
             break
-        (slope,) = torch.autograd.grad(near.sum(), wide)
-        x = (wide.detach() + slope * (2 * Kinks.MARGIN - near.detach()).sum() / slope.square().sum()).float()
-    return x
+        near = torch.cat(near)
+        (slope,) = torch.autograd.grad(near.sum(), x)
+        x = (x + slope * (2 - near).sum() / slope.square().sum()).detach()
+    return x.detach()
 
 
-def largest_error(actual, expected):
+def spread(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def largest_error(actual, expected, cancelling=()):
     """Relative to each tensor's own size. One that is zero in float64, as is the gradient of a bias before a
-    norm, has none, and takes the median tensor's."""
-    sizes = {key: np.sqrt(np.mean(np.square(value))) for key, value in expected.items()}
+    norm, has none, and takes the median tensor's. So do those that are `cancelling`."""
+    sizes = {key: spread(value) for key, value in expected.items()}
     median = np.median(list(sizes.values()))
     sizes = {key: size if size > 1e-9 * median else median for key, size in sizes.items()}
-    return max(
-        (np.sqrt(np.mean(np.square(actual[key] - value))) / sizes[key], key)
-        for key, value in expected.items()
-    )
+    sizes |= {key: max(sizes[key], median) for key in cancelling}
+    return max((spread(actual[key] - value) / sizes[key], key) for key, value in expected.items())
 
 
 def scullers_passes(name, model, x, cotangent, folder):
@@ -110,7 +125,7 @@ def scullers_passes(name, model, x, cotangent, folder):
 
 
 def pytorchs_passes(model, x, cotangent):
-    model = copy.deepcopy(model).to(x.dtype)
+    model = copy_as(model, x.dtype)
     with torch.no_grad():
         results = {"evaluation": model.eval()(x)}
     results["training"] = model.train()(x)
@@ -124,26 +139,32 @@ def under(prefix, results):
     return {key: value for key, value in results.items() if key.startswith(prefix)}
 
 
-def errors_of(actual, expected):
+def assert_agrees(name, model, x, folder, allows_cancelling=False):
+    """`name` is that of a native model, or an imported one's folder. The model has ten classes.
+
+    A gradient is cancelling, as that of a scale before a norm is, if PyTorch's own float32 misses it by 1e-4.
+    """
+    cotangent = torch.randn(len(x), 10)
+    actual = scullers_passes(name, model, x, cotangent, folder)
+    expected = pytorchs_passes(model, x.double(), cotangent)
     errors = {}
     for mode in ("evaluation", "training"):
-        errors[mode] = np.abs(actual[mode] - expected[mode]).max() / np.ptp(expected[mode])
-    errors["gradients"], worst = largest_error(actual, under("gradient/", expected))
-    errors["statistics"] = largest_error(actual, state)[0] if (state := under("state/", expected)) else 0
-    print(*(f"{what} {error:.1e}" for what, error in errors.items()), worst)
-    return errors
-
-
-def assert_agrees(name, model, x, folder):
-    """`name` is that of a native model, or an imported one's folder. The model has ten classes."""
-    cotangent = torch.randn(len(x), 10)
-    actual, expected = (
-        scullers_passes(name, model, x, cotangent, folder),
-        pytorchs_passes(model, x.double(), cotangent),
-    )
-    for mode in ("evaluation", "training"):
         assert np.ptp(expected[mode], axis=0).max() > 0.05 * np.ptp(expected[mode]), "the input must matter"
-    assert under("gradient/", actual).keys() == under("gradient/", expected).keys()
-    errors = errors_of(actual, expected)
+        errors[mode] = np.abs(actual[mode] - expected[mode]).max() / np.ptp(expected[mode])
+    errors["statistics"] = largest_error(actual, state)[0] if (state := under("state/", expected)) else 0
+
+    gradients, cancelling = under("gradient/", expected), []
+    assert under("gradient/", actual).keys() == gradients.keys()
+    if allows_cancelling and largest_error(actual, gradients)[0] >= 1e-3:
+        own = pytorchs_passes(model, x, cotangent)
+        cancelling = [
+            key for key, value in gradients.items() if spread(own[key] - value) > 1e-4 * spread(value)
+        ]
+    errors["gradients"], worst = largest_error(actual, gradients, cancelling)
+    squares = [
+        [np.square(actual[key] - value).sum(), np.square(value).sum()] for key, value in gradients.items()
+    ]
+    errors["together"] = np.sqrt(np.divide(*np.sum(squares, axis=0)))
+    print(*(f"{what} {error:.1e}" for what, error in errors.items()), worst, f"cancelling {len(cancelling)}")
     assert max(errors["evaluation"], errors["training"], errors["statistics"]) < 1e-4
-    assert errors["gradients"] < 1e-3
+    assert max(errors["gradients"], errors["together"]) < 1e-3, worst

@@ -1,13 +1,14 @@
 """The smallest member of each of timm's model files, imported."""
 
-import copy
+import contextlib
+import itertools
 import json
 
 import numpy as np
 import pytest
 import timm
 import torch
-from model_agreement import assert_agrees, perturbed, pictures, pictures_clear_of_kinks
+from model_agreement import assert_agrees, copy_as, perturbed, pictures, pictures_clear_of_kinks
 from model_probe import probe
 from timm_imports import SMALLEST, write_graph
 
@@ -30,22 +31,26 @@ def create(name, size, **rates):
 @torch.no_grad()
 def rounding_error(model, size):
     x = pictures(size)
-    narrow, wide = copy.deepcopy(model)(x), copy.deepcopy(model).double()(x.double())
+    narrow, wide = copy_as(model, torch.float32)(x), copy_as(model, torch.float64)(x.double())
     return (narrow - wide).abs().max() / (wide.max() - wide.min())
+
+
+def random_model(name, size, lift):
+    model = create(name, size, drop_rate=0.0, drop_path_rate=0.0)
+    for key, value in model.named_parameters():
+        value.data += lift * key.endswith(".bias")
+    return perturbed(model, size)
 
 
 def at_a_small_size(name):
     """The first that it takes, and at which PyTorch's own float32 is sound. A batch norm of a few values
-    magnifies rounding."""
+    magnifies rounding, and so does a deep stack of ReLUs until its biases are lifted."""
     own = (timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()).input_size[1:]
-    for size in [(64, 96), (128, 128), (192, 192)]:
-        try:
-            model = perturbed(create(name, size, drop_rate=0.0, drop_path_rate=0.0), size)
-        except (RuntimeError, AssertionError, TypeError, ValueError):
-            continue
-        if rounding_error(model, size) < 1e-5:
-            return model, size
-    return perturbed(create(name, own, drop_rate=0.0, drop_path_rate=0.0), own), own
+    for size, lift in itertools.product([(64, 96), (128, 128), (192, 192), own], [0, 1]):
+        with contextlib.suppress(RuntimeError, AssertionError, TypeError, ValueError):
+            if rounding_error(model := random_model(name, size, lift), size) < 5e-5:
+                return model, size
+    raise AssertionError("PyTorch's float32 is sound at no size")
 
 
 class Draws(torch.overrides.TorchFunctionMode):
@@ -78,8 +83,12 @@ def assert_drops_as_in_timm(name, size, folder):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_logits_gradients_statistics_and_drops_are_timms(tmp_path, name):
-    model, size = at_a_small_size(name)
+    with pytest.MonkeyPatch.context() as patch:
+        # A few models have dropout at a rate of their own.
+        patch.setattr(torch.nn.Dropout, "forward", lambda _, x: x)
+        model, size = at_a_small_size(name)
+        write_graph(name, tmp_path, height=size[0], width=size[1])
+        print(name, size, end=" ")
+        assert_agrees(tmp_path, model, pictures_clear_of_kinks(model, size), tmp_path, allows_cancelling=True)
     write_graph(name, tmp_path, height=size[0], width=size[1])
-    print(name, size, end=" ")
-    assert_agrees(tmp_path, model, pictures_clear_of_kinks(model, size), tmp_path)
     assert_drops_as_in_timm(name, size, tmp_path)

@@ -3,10 +3,11 @@
 import math
 import random
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from model_agreement import assert_agrees, perturbed, pictures
+from model_agreement import assert_agrees, largest_error, perturbed, pictures, scullers_passes
 from sculler._importer.folder import write_module
 from sculler._importer.nodes import Refusal
 from torch import nn
@@ -63,6 +64,31 @@ def stops_gradients(x):
     return x * scale + (x.sin() - x).detach() + held
 
 
+def writes_untracked(x):
+    x, y, z = x.clone(), x.sin() + 0, x + 0
+    with torch.no_grad():
+        x.clamp_(-1, 1)
+        x[:, 0] = 0
+    y.detach().mul_(2)
+    z.data = z.data.sign()
+    F.dropout(z, 0.0).add_(1)
+    return x + y + z + F.cosine_similarity(x, y)[:, None]
+
+
+class Closing(nn.Module):
+    """It reaches itself through a lambda and a hook, and keeps an activation."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.kept = nn.Conv2d(8, 8, 1), nn.Conv2d(8, 8, 1), {}
+        self.first.register_forward_hook(lambda _, __, output: self.kept.update(first=output))
+        self.block = lambda x, weight=self.second.weight: F.conv2d(self.first(x), weight, self.second.bias)
+
+    def forward(self, x):
+        self.last = self.block(x).tanh()
+        return self.last + self.kept["first"]
+
+
 def attends(x, **options):
     q, k, v = x[:, :6].chunk(3, 1)
     return F.scaled_dot_product_attention(q, k, v, **options)
@@ -95,6 +121,7 @@ CASES = {
     "fills others": (fills_others,),
     "writes through views": (writes_through_views,),
     "stops gradients": (stops_gradients,),
+    "writes untracked": (writes_untracked,),
     "ties and buffers": through(Tied()),
     "activations": (
         lambda x: torch.cat(
@@ -114,6 +141,7 @@ CASES = {
             + torch.where(x > 0, x.exp(), 2.0).log() * (x.detach() // 0.7 + x % 0.9)
             + torch.addcmul(x, x, x.cumsum(2), value=0.1)
             + 2**x
+            + x.round(decimals=1)
         ),
     ),
     "reductions": (
@@ -173,6 +201,7 @@ CASES = {
         nn.Tanh(),
         nn.LayerNorm(SIZE),
         nn.RMSNorm(12),
+        nn.LocalResponseNorm(3, alpha=1),
         nn.InstanceNorm2d(8, affine=True),
         nn.Flatten(2),
         nn.Softsign(),
@@ -189,7 +218,12 @@ CASES = {
     "transformer": (
         lambda x, layer, table: layer(tokens(x) + table(torch.arange(108))),
         nn.TransformerEncoderLayer(8, 2, 16, dropout=0, activation="gelu", batch_first=True),
-        nn.Embedding(108, 8),
+        nn.Embedding(108, 8, padding_idx=2),
+    ),
+    "recurrent": (
+        lambda x, lstm, gru: gru(lstm(x.mean(1))[0])[0],
+        nn.LSTM(12, 4, batch_first=True, bidirectional=True),
+        nn.GRU(8, 4, batch_first=True),
     ),
     "weight norm": through(nn.utils.parametrizations.weight_norm(nn.Conv2d(8, 4, 3))),
 }
@@ -210,6 +244,45 @@ def test_a_module_does_what_it_does_in_pytorch(tmp_path, case):
     assert_agrees(tmp_path, net, pictures(SIZE), tmp_path)
 
 
+def test_lambdas_and_hooks_are_followed_and_the_module_is_left_as_it_was(tmp_path):
+    net = built(*through(closing := Closing()))
+    x = pictures(SIZE)
+    net(x).sum().backward()
+    last, kept = closing.last, closing.kept["first"]
+    write_module(net, (3, *SIZE), tmp_path, are_first=True)
+    assert closing.last is last and closing.kept["first"] is kept and net.training
+    assert not net._forward_hooks
+    net.zero_grad()
+    logits, cotangent = net(x), torch.randn(4, 10)
+    logits.backward(cotangent)
+    actual = scullers_passes(tmp_path, net, x, cotangent, tmp_path)
+    assert (
+        largest_error(actual, {f"gradient/{key}": p.grad.numpy() for key, p in net.named_parameters()})[0]
+        < 1e-4
+    )
+
+
+class Changing(nn.Module):
+    def __init__(self, change):
+        super().__init__()
+        self.weight, self.change, self.generator = (
+            nn.Parameter(torch.ones(12)),
+            change,
+            np.random.default_rng(0),
+        )
+        self.register_buffer("count", torch.zeros(()), persistent=False)
+
+    def forward(self, x):
+        self.change(self)
+        return x * self.weight
+
+
+def reversed_by_a_hook(x):
+    if x.requires_grad:
+        x.register_hook(torch.neg)
+    return x
+
+
 class Reversed(torch.autograd.Function):
     forward = staticmethod(lambda _, x: x.view_as(x))
     backward = staticmethod(lambda _, cotangent: -cotangent)
@@ -222,14 +295,20 @@ def hooked():
 
 
 REFUSED = {
-    "aten::lstm.input in layers.0: sculler has no such operator": (
-        lambda x, lstm: lstm(tokens(x))[0],
-        nn.LSTM(8, 4, batch_first=True),
+    "aten::conv3d in layers.0: sculler has no such operator": (
+        lambda x, conv: conv(x[:, None]),
+        nn.Conv3d(1, 2, 3),
     ),
     "reads a tensor's values": (lambda x: x if x.sum() > 0 else -x,),
     "the backward pass of Reversed": (Reversed.apply,),
     "layers.0.0.weight has a hook": through(hooked()),
     "random numbers in Python": (lambda x: x * random.random(),),
+    "it sets a hook": (reversed_by_a_hook,),
+    "draws random numbers in Python": through(Changing(lambda own: own.generator.random())),
+    "changes layers.0.0.count": through(Changing(lambda own: own.count.add_(1))),
+    "changes layers.0.0.weight": through(
+        Changing(lambda own: setattr(own.weight, "data", own.weight.data / 2))
+    ),
     "even in evaluation": (lambda x: F.dropout(x, 0.1),),
     "depends on the batch's size": (lambda x: x / math.sqrt(len(x)),),
 }

@@ -6,7 +6,7 @@ import pytest
 import sculler
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, Subset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 from torchvision import datasets, transforms
 
 QUICK = {
@@ -90,11 +90,59 @@ def test_a_broken_off_run_goes_on_with_the_same_call(colours):
         sculler.train(normalised(colours), **again | {"resume": "output/train/halves", "epochs": 4})
 
 
+class Wrapper(Dataset):
+    """As tutorials write one, to give each split its own transform."""
+
+    def __init__(self, inner, transform):
+        self.inner, self.transform, self.indices = inner, transform, range(len(inner))
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        picture, label = self.inner[index]
+        return self.transform(picture), label
+
+
+def test_a_wrappers_transform_is_read_and_not_run(colours):
+    steps = [
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        nn.Sequential(transforms.Normalize(0.3, 0.2)),
+    ]
+    module, dataset = small_net(), Wrapper(datasets.ImageFolder(colours), transforms.Compose(steps))
+    score = sculler.validate(dataset, model=module, crop_pct=1)
+    del steps[0]
+    assert score["loss"] == pytest.approx(loss_of(module, dataset), rel=1e-4)
+
+
+def test_the_order_of_a_folders_classes_is_told(colours, capsys):
+    (colours / "green").rename(colours / "Green")
+    run = sculler.train(colours, model=small_net(), img_size=16, **QUICK)
+    assert (run["classes"], "not in ImageFolder's" in capsys.readouterr().err) == (
+        ["blue", "Green", "red"],
+        True,
+    )
+
+
+class Noisy(TensorDataset):
+    def __getitem__(self, index):
+        return torch.rand(3, 8, 8), index % 3
+
+
 @pytest.mark.parametrize(
     "words, data, flags",
     [
         ("DataLoader", lambda folder: DataLoader(normalised(folder)), {}),
         ("outside 0 to 1", lambda _: TensorDataset(torch.randn(9, 3, 8, 8), torch.arange(9) % 3), {}),
+        (
+            "pass mean and std",
+            lambda folder: datasets.ImageFolder(folder, transforms.functional.to_tensor),
+            {},
+        ),
+        ("differs each time", lambda _: Noisy(torch.zeros(9)), {}),
+        ("has the label", lambda _: TensorDataset(torch.rand(3, 3, 8, 8), torch.eye(3)), {}),
+        ("has one output", str, {"model": small_net(1)}),
         ("keeps its last layer", str, {"num_classes": 4}),
         ("3 classes", str, {"model": small_net(2)}),
         ("Linear cannot be imported: for an input_size of 3 224 224", str, {"model": nn.Linear(5, 3)}),

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from .nodes import Refusal
 from .operators import kind_of
-from .recording import as_float32, record, weights_of
+from .recording import record
+from .stand_ins import as_float32, weights_of
 
 GRAPH_VERSION = 1
 _WEIGHTS_IN_A_GROUP = 12
@@ -57,6 +58,8 @@ def graph_of(module: nn.Module, size: tuple[int, ...]) -> tuple[dict[str, Any], 
             raise Refusal(
                 f"{name or 'it'} has a hook on the backward pass, which cannot be imported; remove it"
             )
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise Refusal("it is TorchScript; give the module that it was made from")
     constants: dict[str, Tensor] = {}
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
@@ -112,6 +115,9 @@ def write_folder(
     weights: Mapping[str, Tensor],
     are_first: bool,
 ) -> None:
+    for name, weight in weights.items():
+        if kind_of(weight) == "int" and (weight.long().abs() >= 2**31).any():
+            raise Refusal(f"{name} has whole numbers beyond 32 bits, which a TPU lacks")
     folder.mkdir(parents=True, exist_ok=True)
     text = json.dumps(graph, separators=(",", ":"), allow_nan=False)
     save_file(constants, folder / "graph.safetensors", {"sculler.graph": text})

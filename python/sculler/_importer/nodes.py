@@ -21,6 +21,7 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     module: str = ""
     shape: tuple[int, ...] = ()  # Only where it is a tensor's.
+    has_gradient: bool = False  # Whether a trained weight reaches it.
 
 
 def rate_attributes(rate: float) -> dict[str, Any]:

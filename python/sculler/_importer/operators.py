@@ -144,7 +144,7 @@ def _dropout(kept_axes: int | None) -> Operator:
     def drop(r: "Recorder", out: Tensor, x: Tensor, p: float, train: bool) -> Node:
         dims = list(x.shape[:kept_axes])
         dims += [1] * (x.ndim - len(dims))
-        return r.emit("dropout", r.read(x), dims=dims, **rate_attributes(p)) if train and p else r.read(x)
+        return r.emit("dropout", r.read(x), dims=dims, **rate_attributes(p))
 
     return drop
 

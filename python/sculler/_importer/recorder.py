@@ -28,6 +28,30 @@ class Traced(Tensor):  # type: ignore[misc]
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
+    recorder: "Recorder"
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(self.is_floating_point()) and self.recorder.read(self).has_gradient
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, values: Tensor) -> None:
+        r = self.recorder
+        if values.shape != self.shape:
+            raise Refusal(
+                f"it gives a tensor's `data` another shape {place_of(r.modules[-1])}; make a new tensor"
+            )
+        r.bind(self, r.with_gradient_of(r.read(self), r.operand(values, kind_of(self))))
+
+    def register_hook(self, _hook: object) -> None:
+        raise Refusal(
+            f"it sets a hook on the backward pass {place_of(self.recorder.modules[-1])}; remove that"
+        )
+
     @classmethod
     def __torch_dispatch__(cls, *_: object, **__: object) -> None:
         raise Refusal("it keeps a tensor from one call of forward for the next")
@@ -42,9 +66,6 @@ class Layout:
     @staticmethod
     def of(tensor: Tensor) -> "Layout":
         return Layout(tuple(tensor.shape), tensor.stride(), tensor.dtype)
-
-    def traced(self) -> Tensor:
-        return Tensor._make_wrapper_subclass(Traced, self.shape, self.strides, dtype=self.dtype)
 
 
 @dataclass
@@ -101,12 +122,26 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.nodes: list[Node] = []
         self.modules = [""]
         self.constants = constants
+        self.stand_ins: dict[
+            int, Tensor
+        ] = {}  # By the id of the module's own tensor, which a closure may hold.
         self._slots: dict[int, _Slot] = {}
         self._depth = 0
 
     def emit(self, op: str, *inputs: Node, **attributes: Any) -> Node:
-        self.nodes.append(Node(op, list(inputs), attributes, self.modules[-1]))
+        has_gradient = op != "detach" and any(source.has_gradient for source in inputs)
+        self.nodes.append(Node(op, list(inputs), attributes, self.modules[-1], has_gradient=has_gradient))
         return self.nodes[-1]
+
+    def traced(self, layout: Layout) -> Tensor:
+        tensor = Tensor._make_wrapper_subclass(Traced, layout.shape, layout.strides, dtype=layout.dtype)
+        tensor.recorder = self
+        return tensor
+
+    def with_gradient_of(self, old: Node, new: Node) -> Node:
+        """What PyTorch makes of a write that it is not tracking: other values, and the same history."""
+        new = self.emit("detach", new)
+        return self.emit("straight_through", old, new) if old.has_gradient else new
 
     def bind(self, tensor: Tensor, node: Node) -> Tensor:
         node.shape = tuple(tensor.shape)
@@ -133,7 +168,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._constant(tensor)
         slot = self._slots.get(id(tensor))
         if slot is None:
-            raise Refusal("it uses a tensor whose making could not be followed, such as one from `.data`")
+            raise Refusal("it uses a tensor whose making could not be followed")
         if slot.base is not None and (base := self.read(slot.base)) is not slot.viewed:
             slot.node, slot.viewed = self._view_of(slot, base), base
         assert slot.node
@@ -151,7 +186,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             pass
         elif view.op == "detach":
             # It has a gradient of its own from here on. What torch.zeros returns is such a view.
-            self.write(slot.base, self.emit("detach", node))
+            self.write(slot.base, self.with_gradient_of(base, node))
             slot.node, slot.viewed = node, self.read(slot.base)
             return
         elif view.op == "reshape":
@@ -203,13 +238,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._depth += 1
         try:
-            return self._record(func, args, kwargs or {})
+            args, named = _mapped((args, tuple((kwargs or {}).items())), Tensor, self._stand_in)
+            return self._record(func, args, dict(named))
         except Refusal as refusal:
             if self._depth > 1:
                 raise
             raise Refusal(f"{func.name()} {place_of(self.modules[-1])}: {refusal}") from None
         finally:
             self._depth -= 1
+
+    def _stand_in(self, tensor: Tensor) -> Tensor:
+        return self.stand_ins.get(id(tensor), tensor)
 
     def _record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__ if func.namespace == "aten" else func.name()
@@ -225,6 +264,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 if view is not args[0] and torch._C._is_alias_of(view, args[0]):
                     self._slots[id(view)] = _Slot(view, base=args[0])
             return result
+        if name in ("dropout", "feature_dropout") and not (args[1] and args[2]):
+            return args[0]
         if name in _READS_VALUES:
             raise Refusal("Python reads a tensor's values, which a compiled step cannot do; use torch.where")
         if not torch.is_grad_enabled() and (custom := _custom_function()):
@@ -255,7 +296,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         with self:
             result = (REWRITES.get(name) or getattr(torch.ops.aten, name.removesuffix("_")))(*args, **kwargs)
             result = result.expand(target.shape)
-        self.write(target, self.operand(result, kind_of(target)))
+        node = self.operand(result, kind_of(target))
+        if name == "detach_":
+            return self.bind(target, node)
+        is_tracked = torch.is_grad_enabled() or not target.is_floating_point()
+        self.write(target, node if is_tracked else self.with_gradient_of(self.read(target), node))
         return target
 
     def _primitive(
@@ -270,7 +315,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             # The types tell 1 from 1.0, which are equal as keys.
             layouts = _mapped((args, tuple(kwargs.items())), Tensor, Layout.of)
             layout, is_alias = _result_of(func, *layouts, tuple(map(type, args)))
-            result = layout.traced()
+            result = self.traced(layout)
         if name in VIEWS:
 
             def view(base: Node) -> Node:

@@ -1,19 +1,17 @@
 """A module in one mode, as the JSON of a graph file."""
 
 import collections
-import copy
 import itertools
 import math
-import random
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .nodes import BATCHES, Node, Refusal, place_of
 from .recorder import Layout, Recorder
+from .stand_ins import as_float32, random_state, standing_in, weights_of
 
 # What may come between a classifier and the logits, since it works for any number of classes.
 _AFTER_CLASSIFIER = (
@@ -29,57 +27,21 @@ class _Trace:
     features: Node | None = None
 
 
-def weights_of(module: nn.Module) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Those of the state_dict, each under its first name; and that name for each further one."""
-    names: dict[int, str] = {}
-    weights, tied = {}, {}
-    for name, tensor in module.state_dict(keep_vars=True).items():
-        if not isinstance(tensor, Tensor) or nn.parameter.is_lazy(tensor):
-            raise Refusal(
-                f"{name} in its state_dict is not a tensor with a shape; run a lazy module once first"
-            )
-        if (first := names.setdefault(id(tensor), name)) == name:
-            weights[name] = tensor
-        else:
-            tied[name] = first
-    return weights, tied
-
-
-def as_float32(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", torch.float32 if tensor.is_floating_point() else None, copy=True)
-
-
-def _traced_like(shape: Any, dtype: torch.dtype) -> Tensor:
+def _layout_like(shape: Any, dtype: torch.dtype) -> Layout:
     return Layout.of(
         torch.empty(shape, dtype=torch.float32 if dtype.is_floating_point else dtype, device="meta")
-    ).traced()
+    )
 
 
-def _random_state() -> object:
-    return random.getstate(), str(np.random.get_state())
-
-
-def _trace(module: nn.Module, shape: tuple[int, ...], training: bool, constants: dict[str, Tensor]) -> _Trace:
-    """It runs a copy, since a module may keep what it computes."""
-    r = Recorder(constants)
-    weights = weights_of(module)[0]
-    stand_ins = {id(weight): _traced_like(weight.shape, weight.dtype) for weight in weights.values()}
-    stand_ins |= {
-        id(buffer): as_float32(buffer) for buffer in module.buffers() if id(buffer) not in stand_ins
-    }
-    firsts = {
-        name: r.read(r.bind(stand_ins[id(w)], r.emit("weight", name=name))) for name, w in weights.items()
-    }
-    twin = copy.deepcopy(module, dict(stand_ins)).train(training)
-    for path, part in twin.named_modules():
+def _logits_of(module: nn.Module, shape: tuple[int, ...], r: Recorder) -> Node:
+    for path, part in module.named_modules():
         part.register_forward_pre_hook(lambda *_, path=path: r.modules.append(path), prepend=True)
         part.register_forward_hook(lambda *_: r.modules.__delitem__(-1))
-
-    pictures = r.bind(_traced_like(shape, torch.float32), r.emit("pictures"))
-    before = _random_state()
+    pictures = r.bind(r.traced(_layout_like(shape, torch.float32)), r.emit("pictures"))
+    before = random_state(module)
     try:
         with r:
-            result = twin(pictures)
+            result = module(pictures)
     except Refusal:
         raise
     except Exception as error:
@@ -87,24 +49,40 @@ def _trace(module: nn.Module, shape: tuple[int, ...], training: bool, constants:
         raise Refusal(
             f"for an `input_size` of {size}, it raises {error!r} {place_of(r.modules[-1])}"
         ) from error
-    if _random_state() != before:
+    if random_state(module) != before:
         raise Refusal("it draws random numbers in Python, which a compiled step would repeat; use torch.rand")
     logits = getattr(result, "logits", result)
     if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != shape[0]:
         found = list(logits.shape[1:]) if isinstance(logits, Tensor) else type(logits).__name__
         raise Refusal(f"it must return one tensor of [batch, classes], and for each picture it gives {found}")
+    return r.read(logits)
 
-    # A buffer may be written to, or replaced.
-    lasts = {
-        name: r.read(tensor) for name, tensor in twin.state_dict(keep_vars=True).items() if name in weights
-    }
+
+def _trace(module: nn.Module, shape: tuple[int, ...], training: bool, constants: dict[str, Tensor]) -> _Trace:
+    r = Recorder(constants)
+    weights, buffers, firsts = weights_of(module)[0], dict(module.named_buffers()), {}
+    for name, weight in weights.items():
+        firsts[name] = r.emit("weight", name=name)
+        firsts[name].has_gradient = weight.requires_grad
+        r.stand_ins[id(weight)] = r.bind(r.traced(_layout_like(weight.shape, weight.dtype)), firsts[name])
+    with standing_in(module, r.stand_ins):
+        module.train(training)
+        logits = _logits_of(module, shape, r)
+        # A buffer may be written to, or replaced.
+        lasts = {
+            name: r.read(last) for name, last in module.state_dict(keep_vars=True).items() if name in weights
+        }
+        for name, last in module.named_buffers():
+            if name in weights or (first := buffers.get(name)) is None or first.shape != last.shape:
+                continue
+            if not r.is_constant(last) or not torch.equal(as_float32(first).nan_to_num(), last.nan_to_num()):
+                raise Refusal(
+                    f"its forward changes {name}, which is not in its state_dict; make that persistent"
+                )
     updates = {name: node for name, node in lasts.items() if node is not firsts[name]}
     if changed := [name for name in updates if weights[name].requires_grad or not training]:
         raise Refusal(f"its forward changes {changed[0]}; only buffers may change, and only in training")
-    for name, buffer in twin.named_buffers():
-        if name not in weights and not r.is_constant(buffer):
-            raise Refusal(f"its forward changes {name}, which is not in its state_dict; make that persistent")
-    return _Trace(r.nodes, r.read(logits), updates)
+    return _Trace(r.nodes, logits, updates)
 
 
 def _drop_unused(trace: _Trace) -> None:
@@ -243,7 +221,7 @@ def _merged_node(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any
     except ValueError:
         raise Refusal(
             f"{first.get('op')} {place_of(first.get('module', ''))} depends on the batch's size, and not as "
-            "a multiple of it; treat each picture by itself there"
+            "a multiple of it; work on the whole batch at once, without a loop over it"
         ) from None
 
 

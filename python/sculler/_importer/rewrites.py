@@ -104,6 +104,16 @@ def _take(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     return x.index_select(dim, indices.flatten()).reshape(*x.shape[:dim], *indices.shape, *x.shape[dim + 1 :])
 
 
+def _embedding(
+    table: Tensor, indices: Tensor, padding: int = -1, scales_gradient: bool = False, *_: Any
+) -> Tensor:
+    if scales_gradient:
+        raise Refusal("it cannot scale its gradient by frequency")
+    if padding >= 0:
+        table = torch.where(torch.arange(len(table))[:, None] == padding, table.detach(), table)
+    return _take(table, 0, indices)
+
+
 def _index(x: Tensor, indices: Sequence[Any]) -> Tensor:
     """The indexed axes are merged into one. A constant mask is the places where it holds."""
     indices = [
@@ -214,23 +224,28 @@ def _unknown(like: Tensor) -> Tensor:
     return Tensor._make_wrapper_subclass(type(like), like.shape, dtype=torch.int64)
 
 
-def _avg_pool2d(x: Tensor, size: Any, stride: Any = (), padding: Any = 0, *rest: Any) -> Tensor:
-    size, stride, padding = pair(size), pair(stride or size), pair(padding)
-    ceil_mode = bool(rest and rest[0])
-    ones = torch.ones(1, *x.shape[-2:])
-    shares = aten.avg_pool2d(ones, size, stride, padding, *rest)[0]
-    shares /= aten.avg_pool2d(ones, size, stride, padding, ceil_mode, True, 1)[0]
-    for axis, taps, step, before, count in zip((-2, -1), size, stride, padding, shares.shape, strict=True):
-        after = (count - 1) * step + taps - before - x.shape[axis]
-        x = F.pad(x, (0, 0) * (-1 - axis) + (before, after))
-        if taps == step:
-            x = x.unflatten(axis, (count, taps)).sum(axis)
-        else:
-            parts = [
-                aten.slice(x, axis, tap, tap + (count - 1) * step + 1, step).float() for tap in range(taps)
-            ]
-            x = sum(parts[1:], parts[0])
-    return x * shares
+def _avg_pool(rank: int) -> Rewrite:
+    def pool(x: Tensor, size: Any, stride: Any = (), padding: Any = (0,), *rest: Any) -> Tensor:
+        size, stride, padding = (
+            list(given) * (rank // len(given)) for given in (size, stride or size, padding)
+        )
+        own, ones = getattr(aten, f"avg_pool{rank}d"), torch.ones(1, *x.shape[-rank:])
+        shares = own(ones, size, stride, padding, *rest)[0]
+        shares /= own(ones, size, stride, padding, bool(rest and rest[0]), True, 1)[0]
+        for axis, taps, step, before, count in zip(
+            range(-rank, 0), size, stride, padding, shares.shape, strict=True
+        ):
+            after = (count - 1) * step + taps - before - x.shape[axis]
+            x = F.pad(x, (0, 0) * (-1 - axis) + (before, after))
+            if taps == step:
+                x = x.unflatten(axis, (count, taps)).sum(axis)
+            else:
+                ends = range((count - 1) * step + 1, (count - 1) * step + 1 + taps)
+                parts = [aten.slice(x, axis, tap, end, step).float() for tap, end in enumerate(ends)]
+                x = sum(parts[1:], parts[0])
+        return x * shares
+
+    return pool
 
 
 def _max_pool2d(x: Tensor, size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, *_: Any) -> Any:
@@ -502,7 +517,7 @@ REWRITES: dict[str, Rewrite] = {
     "pad": _pad,
     "index": _index,
     "index_put": _index_put,
-    "embedding": lambda table, indices, *_: _take(table, 0, indices),
+    "embedding": _embedding,
     "gather": _gather,
     "one_hot": lambda x, count: (x[..., None] == torch.arange(count)).long(),
     "cumsum": _cumsum,
@@ -514,7 +529,8 @@ REWRITES: dict[str, Rewrite] = {
     **{name: _resizing(name) for name in _RESIZES.split()},
     **dict.fromkeys(("adaptive_avg_pool1d", "adaptive_avg_pool2d"), _adaptive_avg_pool),
     "adaptive_max_pool2d": _adaptive_max_pool2d,
-    "avg_pool2d": _avg_pool2d,
+    "avg_pool2d": _avg_pool(2),
+    "avg_pool3d": _avg_pool(3),
     "max_pool2d": _max_pool2d,
     "avg_pool1d": _over_one_row(aten.avg_pool2d),
     "max_pool1d": _over_one_row(aten.max_pool2d),
@@ -548,6 +564,9 @@ REWRITES: dict[str, Rewrite] = {
     "floor_divide": lambda a, b: _divide(a, b, "floor"),
     "remainder": lambda a, b: a - _divide(a, b, "floor") * b,
     "reciprocal": lambda x: torch.div(torch.tensor(1.0), x),
+    "round": lambda x, decimals=0: (
+        (x * 10.0**decimals).round() / 10.0**decimals if decimals else NotImplemented
+    ),
     "ceil": lambda x: -(-x).floor(),
     "isnan": lambda x: x != x,
     "pow": _power,

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .folder import graph_of, preprocessing_of, write_folder
 from .nodes import MARKED_RATES, Refusal
-from .recording import weights_of
+from .stand_ins import weights_of
 
 # No layer is likely to be as wide.
 _RECORDED_CLASSES = 997

@@ -12,9 +12,12 @@ namespace {
 void describe_data(const Material& material, const TrainFlags& options) {
   const Outputs& outputs = material.task.outputs;
   if (material.task.classes == Task::Classes::one &&
-      options.model.shape.num_classes.value_or(outputs.count) < 2)
+      options.model.shape.num_classes.value_or(outputs.count) < 2) {
+    if (outputs.count > 1)
+      refuse("the model has one output; it needs one for each of {} classes", outputs.count);
     refuse("{} has only one class; put the pictures of each class in a folder of its own",
            options.data.data_dir);
+  }
   logging::info("Data: {} training and {} validation images {} {} {} ({}).", material.samples->train.size,
                 material.samples->validation.size,
                 material.task.classes == Task::Classes::none ? "for " + material.task.name + ", with" : "of",

@@ -73,7 +73,8 @@ float number_in(const Tensor& tensor) {
                                               : number_in(node.inputs[0]);
 }
 
-// The rate and the count of each draw. A model has no other `<` than those of draws with their rates.
+// The rate and the count of each draw. A model has no other `<` of floats than those of draws with their
+// rates.
 Json drops(const std::string& name, int height, int width) {
   const Model model = model_named(name, kDropping);
   const Dict<Variable> variables = variables_of(model, height, width);
@@ -86,7 +87,7 @@ Json drops(const std::string& name, int height, int width) {
   });
   Json draws = Json::array();
   for (const auto& node : traced->nodes) {
-    if (node->kind() != graph::Kind::less) continue;
+    if (node->kind() != graph::Kind::less || !is_float(node->inputs[0].dtype())) continue;
     draws.push_back({number_in(node->inputs[1]), element_count(node->shapes[0].dims)});
   }
   return draws;
