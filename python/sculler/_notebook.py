@@ -99,7 +99,7 @@ def _run_on(
             flags["data_dir"] = scratch / "data"
         if not _is_location(module):
             implied = {} if _is_location(data) else input_flags(data, flags)
-            is_trained = flags.get("pretrained") or command not in ("train", "find-lr")
+            is_trained = flags.get("pretrained") or flags.get("probe") or command not in ("train", "find-lr")
             flags = implied | flags | ({"pretrained": True} if is_trained else {})
             flags |= _stage_module(module, flags, scratch / "model")
         result = run(command, flags, callbacks)

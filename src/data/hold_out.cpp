@@ -184,6 +184,14 @@ HeldOut hold_out(const Dataset& dataset, double fraction, uint64_t seed) {
   return parts;
 }
 
+std::vector<std::vector<int64_t>> shuffled_bundles(const Dataset& dataset, std::vector<int64_t> originals,
+                                                   uint64_t seed) {
+  std::vector<std::vector<int64_t>> bundles;
+  for (Bundle& bundle : ranked_bundles(dataset, std::move(originals), seed))
+    bundles.push_back(std::move(bundle.samples));
+  return bundles;
+}
+
 HeldOut hold_out_by_names(const Dataset& dataset, double fraction, uint64_t seed) {
   check_hold_out(dataset, fraction);
   std::vector<int64_t> alone(dataset.size);

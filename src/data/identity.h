@@ -25,6 +25,11 @@ std::vector<int64_t> originals_of(const Dataset& dataset, int threads);
 /// The rising places in `validation` of pictures that are also in `train`, another split of the same data.
 std::vector<int64_t> copies_of_training(const Dataset& validation, const Dataset& train, int threads);
 
+/// The samples that must stay together, because they share a group or a place in `originals`, in an order
+/// that depends on the seed and their names alone.
+std::vector<std::vector<int64_t>> shuffled_bundles(const Dataset& dataset, std::vector<int64_t> originals,
+                                                   uint64_t seed);
+
 /// The hold-out of models that record only its fraction and seed. It looks at names alone, so it parts
 /// copies, and can take all of a rare class.
 HeldOut hold_out_by_names(const Dataset& dataset, double fraction, uint64_t seed);

@@ -101,10 +101,12 @@ class Console : public Callback {
 
   void after_epoch(Learner& learner) override {
     const EpochRow& row = learner.history().back();
-    logging::info("Epoch {}: loss {:.4f}{}. Trained for {} at {:.0f} img/s, {:.0f}% of it waiting for input.",
-                  row.epoch, row.train.contains("loss") ? row.train["loss"] : NAN, scores_of_epoch(row.eval),
-                  format_duration(training_.seconds), training_.images_per_second(),
-                  100 * training_.starved_share());
+    const std::string speed = fmt::format(" Trained for {} at {:.0f} img/s, {:.0f}% of it waiting for input.",
+                                          format_duration(training_.seconds), training_.images_per_second(),
+                                          100 * training_.starved_share());
+    logging::info("Epoch {}: loss {:.4f}{}.{}", row.epoch,
+                  row.train.contains("loss") ? row.train["loss"] : NAN, scores_of_epoch(row.eval),
+                  training_.finished > 0 ? speed : "");
   }
 
   void after_fit(Learner& /*learner*/) override { logging::show_status(""); }

@@ -27,7 +27,8 @@ ModelSource find_weights(const TrainOptions& options, const Cluster& hosts,
     return find_model("", std::move(checkpoint), false);
   if (!checkpoint && !path.empty()) checkpoint = read_from_any_host(path, hosts.impl());
   const std::string name = model.model.empty() && !checkpoint ? "resnet50" : model.model;
-  return for_training(find_model(name, std::move(checkpoint), model.pretrained || options.rate.fine_tune,
+  return for_training(find_model(name, std::move(checkpoint),
+                                 model.pretrained || options.rate.fine_tune || options.probe,
                                  options.input.given()));
 }
 

@@ -7,11 +7,11 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "data/dataset.h"
-#include "run/unseen.h"
+#include "run/probing.h"
 #include "sculler/report/console.h"
 #include "sculler/tasks/tasks.h"
 #include "step/inputs.h"
+#include "train/features.h"
 #include "train/head.h"
 #include "train/loaders.h"
 #include "vision/model_source.h"
@@ -118,7 +118,7 @@ Checkpoint completed_for_resuming(Checkpoint checkpoint, const Recipe& recipe,
 }  // namespace
 
 Setup::Setup(TrainOptions options, Material material, const BatchPlan& plan)
-    : options_(std::move(options)),
+    : options_(options.probe ? without_updates(std::move(options)) : std::move(options)),
       material_(std::move(material)),
       plan_(plan),
       card_(card_for(options_, material_)) {
@@ -182,20 +182,18 @@ Arrays Setup::first_weights(const Recipe& recipe) const {
 Learner Setup::learner(const Devices& devices, Recipe recipe) const {
   recipe.weights = first_weights(recipe);
   if (material_.model.stored) recipe.seen = material_.model.stored->seen;
-  const std::optional<TrainingData>& samples = material_.samples;
-  const int64_t count = pictures_for_head(card_.options.num_classes);
+  const int64_t fewest = pictures_for_head(card_.options.num_classes);
   const bool has_new_rows = !material_.is_resumed && (!material_.keeps_head || kept_rows_ > 0);
-  if (options_.model.fit_head && samples && has_new_rows && count > 0 && recipe.task.head_loss &&
+  if (options_.model.fit_head && material_.samples && has_new_rows && fewest > 0 && recipe.task.head_loss &&
       has_linear_head(recipe.model)) {
-    const Dataset pictures = spread_samples(samples->train, count);
-    logging::info("Fitting the classifier to the features of {} pictures.", pictures.size);
-    LoaderOptions once = loading(/*training=*/false);
-    once.cache_bytes = 0;
-    Loader loader =
-        evaluation_loader_on(devices, pictures, once, std::min(options_.batch.batch_size.value_or(32), 32));
-    recipe.weights = with_fitted_head(devices, recipe, loader, kept_rows_);
-    if (!is_read_ahead(samples->train, samples->validation, devices))
-      recipe.seen.note(digests_among(material_.hosts.impl(), pictures, once.threads));
+    // All that a probe would see, unless they would delay a short trial or crowd the devices.
+    int64_t affordable = most_pictures_kept(recipe.model, card_.options.num_classes) / 8;
+    if (options_.run.max_steps)
+      affordable = std::min(affordable, int64_t{*options_.run.max_steps} * plan_.layout.samples());
+    const int64_t count = std::min(*material_.training_size, std::max(fewest, affordable));
+    const HeadFromData head = head_from_data(devices, recipe, *this, options_, count, kept_rows_);
+    recipe.weights = head.weights;
+    recipe.seen.note(head.digests);
   }
   return {devices, std::move(recipe)};
 }
@@ -205,6 +203,7 @@ RunResult Setup::fit(Run& run, Learner& learner, Loaders& data) const {
   if (material_.is_resumed)
     run.checkpoint() =
         completed_for_resuming(*stored, learner.recipe(), options_.optimizer, data.train.batches_per_epoch());
+  if (options_.probe) return fit_probe(run, learner, data, *this, options_);
   // First weights that have learnt the task already compete with the epochs.
   const bool starts_trained = stored && !options_.as_in_timm && !material_.is_resumed &&
                               (options_.model.fit_head || !material_.needs_new_rows);

@@ -149,6 +149,12 @@ class Fitting {
     impl_.progress = at(history_.next_update);
     if (history_.next_update == 0) notify(learner_, &Callback::before_epoch);
     if (history_.next_update >= end) return true;
+    if (options_.solve) {
+      history_.tally = Tally({{"sum.loss", options_.solve(learner_)}, {"count.loss", 1}});
+      history_.next_update = end;
+      history_.is_scored = false;
+      return true;
+    }
     choose_frozen_groups();
 
     const auto stage = [&](const HostBatch& batch, int64_t update, const std::optional<Requests>& requests) {

@@ -1,21 +1,19 @@
 #include "train/head.h"
 
+#include <numeric>
+
 #include "base/convert.h"
 #include "base/errors.h"
+#include "base/log.h"
+#include "data/folds.h"
+#include "data/identity.h"
 #include "nn/groups.h"
-#include "sculler/graph/control.h"
-#include "sculler/graph/gradient.h"
-#include "sculler/graph/ops.h"
-#include "sculler/runtime/program.h"
 #include "step/state.h"
+#include "train/features.h"
+#include "train/probe.h"
 
 namespace sculler {
 namespace {
-
-constexpr int kHeadSteps = 200;
-
-// On the weights' squares, beside the sum of the losses, where a feature's variance is 1 on average.
-constexpr double kHeadPenalty = 30;
 
 Array chosen_rows(const Array& stored, const std::vector<int32_t>& rows) {
   const Array from = converted(stored, DType::f32);
@@ -30,57 +28,6 @@ Array chosen_rows(const Array& stored, const std::vector<int32_t>& rows) {
     for (size_t i = 0; i < sources.size(); ++i) target[i % target.size()] += sources[i] / count;
   }
   return to;
-}
-
-// Adam on all the pictures at once, at a rate that falls to 0.
-Tensor minimised(const std::function<Tensor(const Tensor&)>& loss, const Tensor& start, double rate) {
-  const auto descend = [&](const Tensors& so_far, const Tensor& i) {
-    const Tensor gradient = grad(loss(so_far["at"]), so_far["at"]);
-    const Tensor steps = cast(i, DType::f32) + 1;
-    const Tensor mean = 0.9 * so_far["mean"] + 0.1 * gradient;
-    const Tensor square = 0.99 * so_far["square"] + 0.01 * gradient * gradient;
-    const Tensor direction =
-        mean / (1 - power(0.9, steps)) / (sqrt(square / (1 - power(0.99, steps))) + 1e-8);
-    return Tensors{{"at", so_far["at"] - rate * (1 - steps / kHeadSteps) * direction},
-                   {"mean", mean},
-                   {"square", square}};
-  };
-  return loop(kHeadSteps, {{"at", start}, {"mean", zeros_like(start)}, {"square", zeros_like(start)}},
-              descend)["at"];
-}
-
-// "weight" [classes, features] and "bias", from the same, "features" and "target".
-Tensors regress(const Tensors& in, const Loss& head_loss, int64_t kept_rows) {
-  const Tensor& features = in["features"];
-  const int64_t pictures = features.dim(0);
-  const int64_t width = features.dim(1);
-  const int64_t classes = in["bias"].dim(0);
-  const Tensor centre = mean(features, {0});
-  const Tensor spread = sqrt(mean((features - centre) * (features - centre))) + 1e-12;
-  const Tensor standard = (features - centre) / spread;
-
-  // What is fitted is added to the kept rows' logits, and to their mean in place of each new row's.
-  const Tensor is_new = cast(arange(classes) >= kept_rows, DType::f32);
-  const double is_growing = kept_rows > 0 ? 1 : 0;
-  const Tensor weight = is_growing * transpose(reshape(in["weight"], {classes, width}), {1, 0});
-  const Tensor bias = is_growing * in["bias"];
-  const Tensor before = matmul(features, weight) + bias;
-
-  // A bias must be able to move as far as all the weights together.
-  const double reach = std::sqrt(width);
-  const auto weight_of = [&](const Tensor& fitted) { return slice(fitted, 0, 0, width) * is_new; };
-  const auto bias_of = [&](const Tensor& fitted) {
-    return reach * slice(fitted, 0, width, width + 1) * is_new;
-  };
-  const auto loss = [&](const Tensor& fitted) {
-    const Tensor logits = before + matmul(standard, weight_of(fitted)) + bias_of(fitted);
-    return (sum(head_loss(logits, in)) + kHeadPenalty / 2 * sum(weight_of(fitted) * weight_of(fitted))) /
-           pictures;
-  };
-  const Tensor fitted = minimised(loss, full({width + 1, classes}, 0), 0.2 / reach);
-  const Tensor added = weight_of(fitted) / spread;
-  return {{"weight", reshape(transpose(weight + added, {1, 0}), in["weight"].dims())},
-          {"bias", bias + reshape(bias_of(fitted) - matmul(reshape(centre, {1, width}), added), {classes})}};
 }
 
 }  // namespace
@@ -111,30 +58,25 @@ int64_t pictures_for_head(int64_t classes) {
   return pictures * classes <= kMostLogits ? pictures : 0;
 }
 
-Arrays with_fitted_head(const Devices& devices, const Recipe& recipe, Loader& loader, int64_t kept_rows) {
-  const auto look = [](Step& step, const Batch& batch) {
-    step.emit("features", step.forward(batch["image"], {.features = true}));
-    step.emit("target", batch["target"]);
-  };
-  const Arrays found =
-      Learner(
-          devices,
-          {.model = recipe.model, .weights = recipe.weights, .task = recipe.task, .compute = recipe.compute})
-          .evaluate(loader, look)
-          .outputs;
+FittedHead fit_head(const Devices& devices, const Recipe& recipe, Loader& loader, int64_t kept_rows) {
+  logging::info("Fitting the classifier to the features of {} pictures.", loader.dataset().size);
+  const Arrays rows = features_of(devices, recipe, loader);
+  const Dataset samples = samples_of(rows, loader.dataset());
   const ModelInfo& info = recipe.model.info();
-  Arrays inputs = recipe.weights.under(info.classifier + ".");
-  inputs.merge({{"features", found["features"]}, {"target", found["target"]}});
-  const Program fit =
-      jit(devices, [&](const Tensors& in) { return regress(in, recipe.task.head_loss, kept_rows); });
-  // Every host must start from the very same bits.
-  const Arrays head = devices.broadcast(to_host(fit(devices.replicate(inputs))));
+  Probe probe(devices, rows, recipe.task.head_loss, recipe.weights.under(info.classifier + "."), kept_rows);
+  const std::vector<int> folds =
+      folds_of(samples, originals_of(samples, loader.options().threads), kProbeFolds, recipe.seed);
+  logging::info("The penalty on its weights is {}.",
+                probe.choose_penalty(folds, taught_by_other_folds(samples, folds)));
 
-  Arrays weights = recipe.weights;
+  const Arrays head = probe.head();
+  const std::span losses = head["loss"].values<float>();
+  FittedHead fitted{recipe.weights, std::accumulate(losses.begin(), losses.end(), 0.0) / samples.size,
+                    loader.dataset().size - samples.size};
   for (const std::string& layer : classifiers_of(info)) {
-    if (layer == info.classifier || kept_rows == 0) weights.merge(head, layer + ".");
+    if (layer == info.classifier || kept_rows == 0) fitted.weights.merge(head.without("loss"), layer + ".");
   }
-  return weights;
+  return fitted;
 }
 
 }  // namespace sculler

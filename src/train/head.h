@@ -16,9 +16,15 @@ bool has_linear_head(const Model& model);
 /// memory.
 int64_t pictures_for_head(int64_t classes);
 
-/// The recipe's weights, with a classifier that is fitted to the body's features of an evaluation loader's
-/// pictures: regression by the task's `head_loss`, with a penalty. A random classifier's gradients would undo
-/// what the body has learnt. The first `kept_rows` have been trained, and stay as they are.
-Arrays with_fitted_head(const Devices& devices, const Recipe& recipe, Loader& loader, int64_t kept_rows);
+struct FittedHead {
+  Arrays weights;  ///< The whole model's.
+  double loss;     ///< The mean of the task's `head_loss`.
+  int64_t unread;  ///< Pictures.
+};
+
+/// Fits the recipe's classifier to the body's features of an evaluation loader's pictures, by the task's
+/// `head_loss` and a penalty that folds of those pictures choose. The first `kept_rows` have been trained,
+/// and stay as they are.
+FittedHead fit_head(const Devices& devices, const Recipe& recipe, Loader& loader, int64_t kept_rows);
 
 }  // namespace sculler

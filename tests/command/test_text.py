@@ -16,4 +16,8 @@ def test_crnn_learns_to_read_with_one_compile_of_each_step(sculler, tmp_path):
     truth = dict(line.split(",") for line in (tmp_path / "strings/texts.csv").read_text().split())
     read = sculler("predict strings --fullname", best)["predictions"]
     assert sum(row["label"] == [truth[row["filename"]]] for row in read) > 60
+    probe = sculler(
+        "train", DATA, f"--probe --train-num-samples 300 --pretrained-path {result['output']}/model_best"
+    )
+    assert probe["best_metric"] < 20
     assert "have no transcripts" in sculler.error("train strings --model crnn")

@@ -73,6 +73,7 @@ struct TrainOptions {
   bool fake_data = false;
   std::string task{};
   StartOptions model{};
+  bool probe = false;  ///< Whether to fit only the classifier, in one epoch that makes no updates.
   InputOptions input{};
 
   BatchRequest batch{};

@@ -47,6 +47,9 @@ struct Fit {
 
   /// Whether to validate before the first update too, after which a checkpoint is due.
   bool scores_start = false;
+
+  /// Takes the place of each epoch's updates: it sets the weights by other means, and returns their loss.
+  std::function<double(Learner&)> solve{};
 };
 
 /// fastai's one-cycle policy, with its defaults.

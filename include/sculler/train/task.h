@@ -58,7 +58,7 @@ struct Task {
   /// The batch's "target", which is then mixed as its pictures are.
   std::function<Tensor(const Batch&, double smoothing)> target{};
   Loss loss{};
-  Loss head_loss{};    ///< Of "target" alone, and summed over the outputs, to fit a new head by.
+  Loss head_loss{};    ///< Summed over the outputs, to fit a new head by. Its batch has no pictures.
   StepFn eval_step{};  ///< By default, it records "loss".
 
   std::string metric = "loss";                   ///< Which ranks the epochs.

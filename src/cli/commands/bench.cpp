@@ -38,6 +38,7 @@ Result bench_step(Call& call) {
   declare_seconds(call.flags, seconds);
   TrainFlags options;
   const Material material = open_run(call, options, Purpose::stepping).material;
+  options.run.max_steps = 1;  // So a new head is fitted to no more pictures than a trial's.
   const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
   Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)));
   recipe.schedules.set("lr", flat(1e-3));

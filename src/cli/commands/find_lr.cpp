@@ -15,6 +15,7 @@ Result find_lr(Call& call) {
   TrainFlags options;
   const Material material = open_run(call, options, Purpose::stepping).material;
   data_of(material);
+  options.run.max_steps = search.steps;  // So a new head is fitted to no more pictures than a trial's.
   const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
   Loaders data = setup.loaders(devices);
   Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)),

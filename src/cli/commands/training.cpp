@@ -49,6 +49,8 @@ Opened open_run(Call& call, TrainFlags& options, Purpose purpose) {
   options.declare(flags);
   if (purpose != Purpose::training) flags.hide(purpose == Purpose::pictures ? kOfRun | kOfStep : kOfRun);
   flags.parse();
+  if (options.probe && (purpose == Purpose::planning || purpose == Purpose::stepping))
+    refuse("--probe has no training step to try; give --pretrained in its place");
   const Cluster hosts = purpose >= Purpose::stepping ? options.device.join_hosts(flags) : Cluster();
   options.device.fit_to_machine(flags);
   std::string& data_dir = options.data.data_dir;

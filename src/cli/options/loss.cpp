@@ -38,7 +38,7 @@ void declare_loss(Flags& flags, Objective& loss) {
     loss.balances_classes = numbers == Words{"balanced"};
     assign(&loss.class_weights, loss.balances_classes ? Words() : numbers, "--class-weights");
   };
-  flags.group("Loss", kOfStep);
+  flags.group("Loss", kOfStep | kOfUpdates);
   flags.add("--smoothing", &loss.smoothing, "Label smoothing");
   flags.add("--bce-loss", &loss.bce_loss,
             "Train with binary cross-entropy, as data with several labels always does");

@@ -28,7 +28,7 @@ void declare_optimizer(Flags& flags, TrainFlags& options) {
                ? "with --sched " + schedule.sched
                : "";
   };
-  flags.group("Optimizer", kOfStep);
+  flags.group("Optimizer", kOfStep | kOfUpdates);
   flags.add("--opt", &optimizer.opt, fmt::format("{}", fmt::join(optimizer_traits().names(), ", ")),
             {kCommon});
   flags.add("--opt-eps", &optimizer.opt_eps, "Its epsilon [its own default]",
@@ -51,14 +51,14 @@ void declare_optimizer(Flags& flags, TrainFlags& options) {
   flags.add("--layer-decay-no-opt-scale", &optimizer.layer_decay_no_opt_scale,
             "Freeze the layers whose scale is less than this", {.needs = "--layer-decay"});
 
-  flags.group("Schedule", kOfStep);
+  flags.group("Schedule", kOfStep | kOfUpdates);
   flags.add("--epochs", &schedule.epochs, "The length of the schedule",
             {.is = kCommon | kMayChange | kOfRun, .also = "--num-epochs"});
   flags.add("--freeze-epochs", &options.rate.freeze_epochs,
             "Train only the head and the norms for this many of them");
   flags.add("--fine-tune", &options.rate.fine_tune,
             "fastai's fine_tune of pretrained weights: --freeze-epochs, and then --epochs more");
-  flags.group("Schedule", kOfRun);
+  flags.group("Schedule", kOfRun | kOfUpdates);
   flags.add("--sched", &schedule.sched, "cosine, tanh, poly, step, multistep, plateau, onecycle or none",
             {kCommon});
   flags.add("--sched-on-updates", &schedule.sched_on_updates,

@@ -26,7 +26,7 @@ void declare_augmentation(Flags& flags, TrainOptions& options) {
   Augmentation& augmentation = options.augmentation;
   BatchAugmentation& mixing = options.mixing;
   const auto without_mixing = [&] { return mixes(mixing) ? "" : "without --mixup or --cutmix"; };
-  flags.group("Augmentation");
+  flags.group("Augmentation", kOfUpdates);
   flags.add("--no-aug", &augmentation.no_aug, "Only resize to the input's size");
   flags.add(
       "--train-crop-mode", &augmentation.train_crop_mode,
@@ -56,7 +56,7 @@ void declare_augmentation(Flags& flags, TrainOptions& options) {
   flags.add("--aug-repeats", &options.aug_repeats,
             "Show each picture this many times in a batch, and so fewer in an epoch", {.sets = "repeats"});
 
-  flags.group("Augmentation", kOfStep);
+  flags.group("Augmentation", kOfStep | kOfUpdates);
   flags.add("--mixup", &mixing.mixup, "Mixup's alpha; 0 is off", {kCommon});
   flags.add("--cutmix", &mixing.cutmix, "CutMix's alpha; 0 is off");
   flags.add("--cutmix-minmax", &mixing.cutmix_minmax,

@@ -193,7 +193,7 @@ void apply_layers(TrainFlags& options, Flags& flags, const Material& material) {
     size_layer(options.input, flags, *material.pictures);
   if (options.preset == "text") flags.suggest(options.optimizer.clip_grad, 5);
   if (options.preset == "transfer" && material.needs_new_rows && !model.head_init_scale &&
-      !model.head_init_bias)
+      !model.head_init_bias && !options.probe)
     flags.suggest(model.fit_head, true);
   if (options.rate.fine_tune) {
     flags.suggest(options.optimizer.opt_betas, {0.9, 0.99});
@@ -222,6 +222,16 @@ void refuse_contradictions(const TrainFlags& options, const Flags& flags) {
     object("--layer-decay spares biases and norms, whatever filter_bias_and_bn says; leave out one of them");
 }
 
+void prepare_probe(const TrainFlags& options, Flags& flags, const Material& material) {
+  if (options.rate.fine_tune)
+    refuse("--probe leaves the body as it is, and --fine-tune trains it; give one of them");
+  if (material.is_resumed && flags.overrides("--probe"))
+    refuse("a run cannot go on as a probe; start a new one from its model_best with --pretrained-path");
+  if (material.is_resumed && flags.overrides("--epochs"))
+    refuse("a probe has no more epochs; fine-tune its model_best in a new run, with --initial-checkpoint");
+  flags.make_idle(kOfUpdates, "with --probe");
+}
+
 // What the model and the task decide, under any preset.
 void fill_in_the_rest(TrainFlags& options, const Flags& flags, const Material& material) {
   options.optimizer = with_keywords(options);
@@ -238,6 +248,7 @@ void fill_in_the_rest(TrainFlags& options, const Flags& flags, const Material& m
 
 void apply_preset(TrainFlags& options, Flags& flags, const Material& material) {
   const bool fine_tunes = options.rate.fine_tune;
+  if (options.probe) prepare_probe(options, flags, material);
   if (fine_tunes && options.preset != "auto") refuse("--fine-tune has its own settings; leave out --preset");
   if (!fine_tunes && options.preset == "auto") options.preset = choose_preset(options, flags, material);
   options.as_in_timm = options.preset == "none";
@@ -252,7 +263,7 @@ void apply_preset(TrainFlags& options, Flags& flags, const Material& material) {
     logging::info("{}: {}", fine_tunes ? "Fine-tuning" : "Preset " + options.preset, chosen);
   }
   fill_in_the_rest(options, flags, material);
-  refuse_contradictions(options, flags);
+  if (!options.probe) refuse_contradictions(options, flags);
   check_attack(flags);
   // Several labels always get that loss.
   const bool asks_for_bce = std::exchange(
@@ -278,7 +289,7 @@ BatchPlan fit_to_devices(TrainFlags& options, Flags& flags, const Material& mate
     *options.rate.lr *= first_devices > 0 ? first_devices : devices;
   const BatchPlan plan = plan_for(options, material, devices);
   if (options.batch.global_batch_size) options.batch.global_batch_size = plan.layout.samples();
-  if (!options.model_ema || options.as_in_timm || !material.training_size) return plan;
+  if (!options.model_ema || options.probe || options.as_in_timm || !material.training_size) return plan;
 
   // The average then remembers about the last tenth of the run.
   const int64_t updates = *material.training_size / plan.layout.samples() * options.schedule.epochs;

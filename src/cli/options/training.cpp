@@ -9,12 +9,15 @@ void declare_batches(Flags& flags, TrainFlags& options) {
   flags.add("--preset", &options.preset,
             "transfer, small, text, timm or none; auto picks one, unless -c or both --opt and --lr are given",
             {kCommon | kMayChange});
+  flags.add("--probe", &options.probe,
+            "Run the pretrained body once over the pictures, and fit only the classifier",
+            {kCommon | kOfRun});
   flags.add("-b,--batch-size", &batch.batch_size, "On each device [128, or what the data has]",
             {.is = kCommon | kMayChange, .also = "--batch_size"});
-  flags.add("--grad-accum-steps", &batch.grad_accum_steps, "Batches in an update", {kMayChange});
+  flags.add("--grad-accum-steps", &batch.grad_accum_steps, "Batches in an update", {kMayChange | kOfUpdates});
   flags.add("--global-batch-size", &batch.global_batch_size,
             "Images in an update, on any number of devices; -b then caps a device's share",
-            {.is = kMayChange, .also = "--train-batch-size"});
+            {.is = kMayChange | kOfUpdates, .also = "--train-batch-size"});
   flags.add("--validation-batch-size", &options.validation_batch_size,
             "On each device, also -vb [the training batch]",
             {.is = kIncidental | kOfRun, .also = "--test-set-batch-size"});
@@ -31,7 +34,8 @@ void declare_batches(Flags& flags, TrainFlags& options) {
             "Likewise of the weights and gradients; each block is gathered as it runs, and runs twice",
             {kMayChange});
   flags.add("--model-ema", &options.model_ema,
-            "Keep a moving average of the weights, and save it if it scores no worse", {kCommon});
+            "Keep a moving average of the weights, and save it if it scores no worse",
+            {kCommon | kOfUpdates});
   flags.add("--model-ema-decay", &options.ema.decay,
             "Its decay at each update; a preset fits it to the run's length", {.needs = "--model-ema"});
   flags.add("--model-ema-warmup", &options.ema.warmup, "Let the decay rise to that",
@@ -47,7 +51,7 @@ void declare_run(Flags& flags, RunPlace& place, RunOptions& run) {
   flags.add("--start-epoch", &place.start_epoch,
             "The epoch of the schedule to begin at [0, or where the resumed run stopped]", {kOfOneCommand});
   flags.add("--max-steps", &run.max_steps, "Stop after this many updates, then validate and save",
-            {.is = kIncidental | kNotInherited,
+            {.is = kIncidental | kNotInherited | kOfUpdates,
              .also = "--train-steps",
              .converts = {{.spelling = "--dry-run", .implied = "1"}}});
   flags.add("--output", &place.output, "The folder for runs [output/train]",

@@ -223,14 +223,21 @@ void Flags::warn_of_idle() const {
     if (!flag.yields_to.empty() && is_on(flag.yields_to))
       why = (std::holds_alternative<bool*>((*this)[flag.yields_to].value) ? "with " : "beside ") +
             flag.yields_to;
+    if (flag.is & idle_) why = why_idle_;
     if (!why.empty()) logging::warn("{} does nothing {}", flag.name, why);
   }
+}
+
+void Flags::make_idle(unsigned traits, const std::string& circumstance) {
+  idle_ = traits;
+  why_idle_ = circumstance;
 }
 
 bool Flags::take_suggestion_for(const FlagValue& variable) {
   const auto found = std::ranges::find(flags_, variable, &Flag::value);
   if (found == flags_.end() || found->given) return false;
-  if (std::ranges::count(suggested_, found->name) == 0) suggested_.push_back(found->name);
+  if (!(found->is & idle_) && std::ranges::count(suggested_, found->name) == 0)
+    suggested_.push_back(found->name);
   return true;
 }
 

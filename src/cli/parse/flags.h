@@ -21,6 +21,7 @@ enum Trait : unsigned {
   kNotInherited = 64,  ///< A resumed run does not take it from its checkpoint.
   kPerHost = 128,      ///< It may differ between hosts.
   kOwn = 256,          ///< An App has added it, so --help shows it too.
+  kOfUpdates = 512,    ///< It acts only where the optimizer makes updates.
   kIncidental = kMayChange | kUnnamed,
   kOfOneCommand = kMayChange | kNotInherited,
 };
@@ -118,6 +119,10 @@ class Flags {
 
   void warn_of_idle() const;
 
+  /// Makes the flags with any of these traits do nothing in a `circumstance`, and keeps quiet what is
+  /// suggested for them.
+  void make_idle(unsigned traits, const std::string& circumstance);
+
   /// Whether -c or a resumed run has given flags.
   bool has_config() const { return has_config_; }
   bool wants_json() const { return json_; }
@@ -154,6 +159,8 @@ class Flags {
   std::string group_;
   unsigned traits_ = 0;
   unsigned hidden_ = 0;
+  unsigned idle_ = 0;
+  std::string why_idle_;
   Words suggested_;
   std::string config_;
   bool has_config_ = false;

@@ -57,6 +57,10 @@ Task transcription_task(const Outputs& outputs) {
       .usual_fields = {{"text", Array::of(std::vector<int32_t>(kUsualLength, 1), {kUsualLength})},
                        {"text_length", Array::scalar(1)}},
       .loss = transcript_loss,
+      .head_loss =
+          [](Tensor logits, const Batch& batch) {
+            return ctc_loss(logits, {batch["text"], batch["text_length"]}, {.zero_infinity = true});
+          },
       .eval_step = transcript_eval,
       .metric = "cer",
       .activate = [](Tensor logits) { return exp(log_softmax(logits)); },
