@@ -47,6 +47,8 @@
 #include "sculler/runtime/devices.h"
 #include "sculler/runtime/machine.h"
 #include "sculler/runtime/program.h"
+#include "sculler/score/audit.h"
+#include "sculler/score/out_of_fold.h"
 #include "sculler/score/score.h"
 #include "sculler/tasks/objective.h"
 #include "sculler/tasks/tasks.h"

@@ -103,7 +103,7 @@ def _run_on(
             flags = implied | flags | ({"pretrained": True} if is_trained else {})
             flags |= _stage_module(module, flags, scratch / "model")
         result = run(command, flags, callbacks)
-    if command == "train" and not _is_location(module):
+    if command == "train" and not _is_location(module) and "folds" not in result:
         best = Path(result["output"], "model_best")
         _give_weights(module, str(flags["model"]), best)
         result["classes"] = classes = json.loads((best / "config.json").read_text())["sculler"]["classes"]

@@ -58,6 +58,7 @@ const Dict<Command>& commands() {
         {"photos/ --model resnet18 --fine-tune"}}},
       {"inspect",
        {inspect, "List a data set's classes, counts and bad files", {"photos/ --preview preview.png"}}},
+      {"audit", {audit, "Find wrong labels, duplicates and outliers in a data set", {"photos/"}}},
       {"pack",
        {pack,
         "Write a data set as shards that load fastest, here or to a bucket",

@@ -61,7 +61,7 @@ std::string values_text(const std::vector<double>& values) {
   return text;
 }
 
-Dataset joined_pictures(std::vector<Dataset> parts) {
+Dataset joined_samples(std::vector<Dataset> parts) {
   const auto all = std::make_shared<const std::vector<Dataset>>(std::move(parts));
   const auto starts = std::make_shared<std::vector<int64_t>>(1, 0);
   for (const Dataset& part : *all) starts->push_back(starts->back() + part.size);
@@ -78,8 +78,12 @@ Dataset joined_pictures(std::vector<Dataset> parts) {
   };
   Dataset joined{.size = starts->back(),
                  .name = through_parts(&Dataset::name),
-                 .label = [](int64_t) { return kNoLabel; },
+                 .label = through_parts(&Dataset::label),
                  .read = through_parts(&Dataset::read),
+                 .label_set = through_parts(&Dataset::label_set),
+                 .group = through_parts(&Dataset::group),
+                 .text = through_parts(&Dataset::text),
+                 .values = through_parts(&Dataset::values),
                  .byte_count = through_parts(&Dataset::byte_count),
                  .read_part = through_parts(&Dataset::read_part)};
   // Places and checksums of different sources cannot be compared.
@@ -92,6 +96,16 @@ Dataset joined_pictures(std::vector<Dataset> parts) {
       if (const auto [part, within] = locate(index); part->prefetch) part->prefetch(within);
     };
   }
+  return joined;
+}
+
+Dataset joined_pictures(std::vector<Dataset> parts) {
+  Dataset joined = joined_samples(std::move(parts));
+  joined.label = [](int64_t) { return kNoLabel; };
+  joined.label_set = {};
+  joined.group = {};
+  joined.text = {};
+  joined.values = {};
   return joined;
 }
 

@@ -12,7 +12,10 @@ Dataset with_label_sets(Dataset dataset, std::vector<std::vector<int32_t>> sets)
 /// "1.5, -2": numbers to predict, with as many digits as it takes to tell them from others.
 std::string values_text(const std::vector<double>& values);
 
-/// The pictures of several data sets, end to end and without labels.
+/// The samples of several data sets that have one list of classes, end to end and without fields.
+Dataset joined_samples(std::vector<Dataset> parts);
+
+/// Likewise, without labels.
 Dataset joined_pictures(std::vector<Dataset> parts);
 
 /// `count` samples from all over the data set, or all if there are no more.

@@ -14,10 +14,10 @@ constexpr int kMistakesVersion = 1;
 constexpr size_t kWorstShown = 24;
 constexpr int kThumbnailSide = 160;
 
-// All of each picture, and not only the part that the model saw.
-void add_thumbnails(std::vector<Review::Picture>& pictures, const Dataset& samples,
-                    const Preprocessing& input) {
-  if (samples.size == 0) return;
+}  // namespace
+
+std::vector<std::string> thumbnails_of(const Dataset& samples, const Preprocessing& input) {
+  if (samples.size == 0) return {};
   const Preprocessing whole{.height = kThumbnailSide,
                             .width = kThumbnailSide,
                             .crop_pct = 1,
@@ -25,17 +25,18 @@ void add_thumbnails(std::vector<Review::Picture>& pictures, const Dataset& sampl
                             .mean = {1},
                             .std = {1},
                             .exif = input.exif,
-                            .background = input.background};
+                            .background = input.background,
+                            .white_level = input.white_level};
   Loader loader(samples, {.layout = {.device_batch = 1}, .input = whole, .threads = 1});
   loader.start(0);
-  for (Review::Picture& picture : pictures) {
+  std::vector<std::string> jpegs(samples.size);
+  for (std::string& jpeg : jpegs) {
     const Array row = loader.next()->arrays["image"];
-    picture.jpeg = base64(
+    jpeg = base64(
         encode_jpeg({DType::u8, {kThumbnailSide, kThumbnailSide, 3}, row.bytes().data(), nullptr}, 80));
   }
+  return jpegs;
 }
-
-}  // namespace
 
 Review review_of(int epoch, Mistakes mistakes, const Dataset& dataset, const Preprocessing& input) {
   std::ranges::stable_sort(mistakes.wrong, std::greater(), &Mistakes::Picture::loss);
@@ -46,7 +47,8 @@ Review review_of(int epoch, Mistakes mistakes, const Dataset& dataset, const Pre
     shown.push_back(picture.index);
     review.worst.push_back({dataset.name(picture.index), picture.truth, picture.predicted, picture.loss, ""});
   }
-  add_thumbnails(review.worst, subset(dataset, shown), input);
+  const std::vector<std::string> jpegs = thumbnails_of(subset(dataset, shown), input);
+  for (size_t i = 0; i < jpegs.size(); ++i) review.worst[i].jpeg = jpegs[i];
   return review;
 }
 

@@ -24,6 +24,9 @@ struct Review {
 
 inline constexpr Name kMistakesFile = "/mistakes.json";
 
+/// Small JPEG files in base64, of all of each picture, and not only the part that a model sees.
+std::vector<std::string> thumbnails_of(const Dataset& samples, const Preprocessing& input);
+
 /// It reads the worst pictures again.
 Review review_of(int epoch, Mistakes mistakes, const Dataset& dataset, const Preprocessing& input);
 

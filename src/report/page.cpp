@@ -273,9 +273,12 @@ RunRecord read_run(const std::string& folder, RunRecord record) {
   return record;
 }
 
+std::string page_start(Name title) {
+  return fmt::format("{0}<title>{1}</title><h1>{1}</h1>", kPageStart, escaped(title));
+}
+
 std::string report_page(const std::vector<RunRecord>& runs) {
-  const std::string title = escaped(runs.size() == 1 ? runs[0].name : fmt::format("{} runs", runs.size()));
-  std::string html = fmt::format("{0}<title>{1}</title><h1>{1}</h1>", kPageStart, title) +
+  std::string html = page_start(runs.size() == 1 ? runs[0].name : fmt::format("{} runs", runs.size())) +
                      summary_table(runs) + curves(runs);
   if (runs.size() > 1) html += settings_table(runs);
   for (const RunRecord& run : runs) {

@@ -29,6 +29,9 @@ nlohmann::ordered_json read_settings(const std::string& folder);
 /// Adds what the run's folder holds to a record that has its name and its settings.
 RunRecord read_run(const std::string& folder, RunRecord record);
 
+/// A page up to its heading, with the styles and the rule against scripts.
+std::string page_start(Name title);
+
 /// One page of HTML that needs nothing else, and runs no script.
 std::string report_page(const std::vector<RunRecord>& runs);
 

@@ -61,7 +61,50 @@ bool stays_in(const RunPlace& place, const std::string& folder) {
   return named.empty() ? place.output.empty() && !place.start_epoch : settled(named) == settled(folder);
 }
 
+bool holds_folds(const std::string& folder) { return !result_in(folder_of_fold(folder, 0)).empty(); }
+
+void expect_one_name(const RunPlace& place) {
+  if (!place.model_dir.empty() && !(place.output.empty() && place.experiment.empty()))
+    refuse("`model_dir` names the run's folder; leave out `output` and `experiment`");
+}
+
+// Runs that start in the same second each get a folder.
+std::string make_dated_folder(const RunPlace& place, const std::string& name) {
+  const std::string first = fs::path(parent_of(place)) /
+                            fmt::format("{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), name);
+  std::string folder = first;
+  for (int twin = 2; !make_folder(folder); ++twin) folder = fmt::format("{}-{}", first, twin);
+  return folder;
+}
+
 }  // namespace
+
+std::string folder_of_fold(const std::string& folder, int fold) {
+  return fs::path(folder) / fmt::format("fold-{}", fold);
+}
+
+std::string folder_for_folds(const Cluster& hosts, const RunPlace& place) {
+  expect_one_name(place);
+  if (place.start_epoch || place.no_resume_opt)
+    refuse("`start_epoch` and `no_resume_opt` are for one run; leave them out, or choose a `fold`");
+  const bool is_resumed = !place.resume.empty() && !finds_itself(place);
+  std::string folder = is_resumed ? place.resume : named_folder(place);
+  if (hosts.impl().rank() == 0) {
+    if (is_resumed && (names_file(folder) || !holds_folds(folder)))
+      refuse("{} holds no folds; `resume` the folder that has fold-0, or leave out `folds`", folder);
+    if (is_resumed && !named_folder(place).empty() && !stays_in(place, folder))
+      refuse("folds go on where they are; leave out `experiment` and `model_dir`");
+    if (folder.empty())
+      folder = finds_itself(place) ? (fs::path(parent_of(place)) / automatic_name(place.identity)).string()
+                                   : make_dated_folder(place, "folds");
+    if (const std::string result = result_in(folder); !result.empty())
+      refuse("{} holds a run already ({}); choose another `experiment` or `model_dir`", folder, result);
+    if (!is_resumed && !finds_itself(place) && holds_folds(folder))
+      refuse("{0} holds folds already; choose another `experiment`, or go on by adding `resume` {0}", folder);
+  }
+  while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
+  return hosts.impl().broadcast("the folds' folder", folder);
+}
 
 void check(const RunOptions& options) {
   for (const auto& [option, value] : {std::pair{"`max_steps`", options.max_steps.value_or(1)},
@@ -89,8 +132,7 @@ RunFolder::RunFolder(RunPlace place, cluster::Hosts& hosts)
       hosts_(hosts),
       path_(named_folder(place_)),
       is_automatic_(finds_itself(place_)) {
-  if (!place_.model_dir.empty() && !(place_.output.empty() && place_.experiment.empty()))
-    refuse("`model_dir` names the run's folder; leave out `output` and `experiment`");
+  expect_one_name(place_);
   if (is_automatic_ && path_.empty())
     path_ =
         hosts.broadcast("the run's folder", fs::path(parent_of(place_)) / automatic_name(place_.identity));
@@ -137,6 +179,8 @@ void RunFolder::find_named_checkpoint(const std::string& resume) {
   const bool is_latest = !is_file || file_name_of(resume) == kLastFile;
   if (is_latest && stays_in(place_, folder)) go_on_in(folder);
   checkpoint_ = is_file ? read_from_any_host(resume, hosts_) : find_newest_checkpoint(folder, hosts_);
+  if (!checkpoint_ && holds_folds(folder))
+    refuse("{} holds folds; repeat their whole command, with `folds` and this `resume`", resume);
   if (!checkpoint_)
     refuse("there is no checkpoint in {}; name a run's folder, or pass `resume` auto to start afresh then",
            resume);
@@ -145,13 +189,9 @@ void RunFolder::find_named_checkpoint(const std::string& resume) {
 void RunFolder::create(const ModelInfo& model) {
   if (hosts_.rank() == 0) {
     if (path_.empty()) {
-      // Runs that start in the same second each get a folder.
-      const std::string first =
-          fs::path(parent_of(place_)) /
-          fmt::format("{:%Y%m%d-%H%M%S}-{}-{}", fmt::localtime(std::time(nullptr)),
-                      model.architecture.empty() ? "custom" : model.architecture, model.input.width);
-      path_ = first;
-      for (int twin = 2; !make_folder(path_); ++twin) path_ = fmt::format("{}-{}", first, twin);
+      path_ = make_dated_folder(
+          place_, fmt::format("{}-{}", model.architecture.empty() ? "custom" : model.architecture,
+                              model.input.width));
     } else if (!is_remote(path_)) {
       make_folder(path_);
     }

@@ -66,6 +66,8 @@ std::optional<Data> open_named_data(DataSource source, const TrainOptions& optio
 TrainingData split_data(const TrainOptions& options, const Material& material) {
   const Data& data = *material.data;
   const SplitOptions& splits = options.splits;
+  if (options.fake_data && splits.folds)
+    refuse("`fake_data` has nothing to cross-validate; leave out `folds`");
   if (options.fake_data)
     return {data.splits["train"], splits.val_split.empty() ? Dataset() : data.splits["validation"],
             splits.val_split};

@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "data/data.h"
+#include "data/folds.h"
 #include "data/identity.h"
 #include "data/names.h"
 #include "run/unseen.h"
@@ -59,7 +60,47 @@ void heed_fraction(const Data& data, SplitOptions& options, bool is_resumed) {
   val_split = train_split;
 }
 
+TrainingData split_at_fold(const Data& data, const SplitOptions& options, uint64_t seed, const Sieve& sieve) {
+  const int count = *options.folds;
+  const int fold = options.fold.value_or(0);
+  const Dataset whole = choose_split(data, options.train_split, "`train_split`");
+  const std::vector<int> folds = folds_of(whole, originals_of(whole, sieve.threads), count, seed);
+  if (const auto filled = std::ssize(std::set(folds.begin(), folds.end())); filled < count)
+    refuse("`folds` is {}, and the data has pictures or groups for only {}; lower it", count, filled);
+  std::vector<int64_t> learnt;
+  std::vector<int64_t> held;
+  for (int64_t index = 0; index < whole.size; ++index)
+    (folds[index] == fold ? held : learnt).push_back(index);
+  logging::info("Fold {} of {} holds out {} of the {} images, with seed {}.{}", fold, count, held.size(),
+                whole.size, seed, data.splits.size() > 1 ? " Only the training split is used." : "");
+  const std::vector<bool> taught = taught_by_other_folds(whole, folds);
+  if (const auto alone = std::ranges::count_if(held, [&](int64_t index) { return !taught[index]; });
+      alone > 0)
+    logging::warn("{} of them have a class that no other fold has, so it cannot be learnt", alone);
+
+  const Dataset validation = sieve.unseen(subset(whole, held));
+  if (validation.size == 0)
+    refuse(
+        "these weights were trained on every picture of fold {}; start from weights that have not seen the "
+        "data",
+        fold);
+  const int64_t seen = std::ssize(held) - validation.size;
+  if (seen > 0) logging::info("{} of them are left out, because the model has been trained on them.", seen);
+  return {subset(whole, learnt), validation, options.val_split, std::nullopt, seen};
+}
+
 }  // namespace
+
+void SplitOptions::check_folds() const {
+  constexpr int kMostFolds = 1000;
+  if (fold && !folds)
+    refuse("`fold` is one of `folds`; give that too, or for a label file's folds `val_fold`");
+  if (!folds) return;
+  if (*folds < 2 || *folds > kMostFolds) refuse("`folds` is {}; it takes 2 to {}", *folds, kMostFolds);
+  if (fold && (*fold < 0 || *fold >= *folds)) refuse("`fold` is {}; it takes 0 to {}", *fold, *folds - 1);
+  if (val_split != SplitOptions().val_split || insists_on_fraction)
+    refuse("with `folds`, each fold validates in turn; leave out `val_split` and `val_fraction`");
+}
 
 bool SplitOptions::trains_on(const std::string& split) const {
   return NameIndex({train_split}).find(split) ||
@@ -68,6 +109,8 @@ bool SplitOptions::trains_on(const std::string& split) const {
 
 TrainingData split_for_training(const Data& data, SplitOptions options, HoldOutRule rule, const Sieve& sieve,
                                 bool is_resumed) {
+  options.check_folds();
+  if (options.folds) return split_at_fold(data, options, rule.seed, sieve);
   heed_fraction(data, options, is_resumed);
   if (options.val_fraction <= 0 || options.val_fraction >= 1) {
     refuse("`val_fraction` is {}; it must be between 0 and 1. For no validation, pass `val_split` ''",

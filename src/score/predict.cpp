@@ -165,22 +165,11 @@ void run_members(std::vector<StoredModel> members, const Scoring& scoring, const
 
 }  // namespace
 
-Predictions predict_with(const Devices& devices, std::vector<StoredModel> members, const Scoring& scoring,
-                         const PredictOptions& options) {
-  const bool gives_features = options.output_type == "embedding";
-  if (!gives_features && options.output_type != "prob" && options.output_type != "logit")
-    refuse("`output_type` is {}; it takes prob, logit or embedding", options.output_type);
-  if (options.topk.value_or(0) < 0) refuse("`topk` is {}; it cannot be negative", *options.topk);
-  if (gives_features && members.size() > 1)
-    refuse("the embeddings of different models cannot be averaged; give one `checkpoint`");
-  for (StoredModel& member : members) name_classes(member, options);
-  const Data data = pictures_named(scoring, options.paths);
-  const std::string split = split_to_predict(data, scoring);
-  const Dataset pictures = limited(choose_pictures(data, split, "`split`"), scoring);
-
+Predictions predict_pictures(const Devices& devices, std::vector<StoredModel> members, const Scoring& scoring,
+                             const PredictOptions& options, const Dataset& pictures) {
   Predictions predictions{members.at(0).card, options.output_type};
   const Task task = members[0].recipe.task;
-  const bool is_raw = gives_features || options.topk == 0;
+  const bool is_raw = options.output_type == "embedding" || options.topk == 0;
   const int64_t count = is_raw ? 0
                         : task.decode
                             ? task.kept
@@ -195,7 +184,25 @@ Predictions predict_with(const Devices& devices, std::vector<StoredModel> member
   predictions.at = [=, decode = task.decode](size_t row) {
     return decode && !is_raw ? decode(kept->at(read[row])) : kept->at(read[row]);
   };
-  predictions.skipped = count_skipped(data, split == "all" ? "" : split, pictures.size - std::ssize(read));
+  predictions.skipped = pictures.size - std::ssize(read);
+  return predictions;
+}
+
+Predictions predict_with(const Devices& devices, std::vector<StoredModel> members, const Scoring& scoring,
+                         const PredictOptions& options) {
+  const bool gives_features = options.output_type == "embedding";
+  if (!gives_features && options.output_type != "prob" && options.output_type != "logit")
+    refuse("`output_type` is {}; it takes prob, logit or embedding", options.output_type);
+  if (options.topk.value_or(0) < 0) refuse("`topk` is {}; it cannot be negative", *options.topk);
+  if (gives_features && members.size() > 1)
+    refuse("the embeddings of different models cannot be averaged; give one `checkpoint`");
+  for (StoredModel& member : members) name_classes(member, options);
+  const Data data = pictures_named(scoring, options.paths);
+  const std::string split = split_to_predict(data, scoring);
+  const Dataset pictures = limited(choose_pictures(data, split, "`split`"), scoring);
+  Predictions predictions = predict_pictures(devices, std::move(members), scoring, options, pictures);
+  if (devices.rank() == 0)
+    predictions.skipped = count_skipped(data, split == "all" ? "" : split, predictions.skipped);
   return predictions;
 }
 

@@ -36,6 +36,18 @@ Loader scoring_loader(const Scoring& scoring, const Dataset& dataset, const Mode
   return evaluation_loader_on(devices, dataset, options, batch);
 }
 
+std::string classes_text(const std::vector<int32_t>& labels, const Words& classes) {
+  std::string text;
+  for (const int32_t label : labels) (text += text.empty() ? "" : ", ") += classes.at(label);
+  return text;
+}
+
+std::string label_text(const Dataset& dataset, int64_t index, const Words& classes) {
+  return dataset.text     ? dataset.text(index)
+         : dataset.values ? values_text(dataset.values(index))
+                          : classes_text(labels_of(dataset, index), classes);
+}
+
 int64_t count_skipped(const Data& data, const std::string& split, int64_t unread) {
   const int64_t left_out = std::ranges::count_if(data.left_out, [&](const BadFile& file) {
     return split.empty() || file.split.empty() || file.split == split;

@@ -73,6 +73,13 @@ class Run {
   std::shared_ptr<class RunFolder> folder_;
 };
 
+/// The folder that `place` names for the runs of several folds, or a new name. Refuses one that holds a run,
+/// unless `place` resumes its folds. Every host must call it.
+std::string folder_for_folds(const Cluster& hosts, const RunPlace& place);
+
+/// The `model_dir` of one of those runs.
+std::string folder_of_fold(const std::string& folder, int fold);
+
 /// Makes SIGTERM, SIGHUP and Ctrl-C call Learner::stop. A second Ctrl-C ends the process at once.
 std::shared_ptr<Callback> stop_on_signal();
 

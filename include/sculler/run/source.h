@@ -36,11 +36,18 @@ struct SplitOptions {
   /// before.
   bool insists_on_fraction = false;
 
+  /// In place of all that, the training split is cut into so many folds, and this one, from 0, validates.
+  std::optional<int> folds{};
+  std::optional<int> fold{};
+
   std::optional<int> train_num_samples{};
   std::optional<int> val_num_samples{};
 
   /// Whether a split's name means the training split.
   bool trains_on(const std::string& split) const;
+
+  /// Refuses `folds` or a `fold` that cannot be.
+  void check_folds() const;
 };
 
 /// No validation picture is among the training ones, or among those that the weights have seen.

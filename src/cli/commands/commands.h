@@ -31,6 +31,7 @@ Result import_module(Call& call);
 Result report(Call& call);
 Result find_lr(Call& call);
 Result inspect(Call& call);
+Result audit(Call& call);
 Result pack(Call& call);
 Result compile(Call& call);
 Result bench_input(Call& call);

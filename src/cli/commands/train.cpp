@@ -66,13 +66,13 @@ std::string closing_words(const RunResult& run, const std::string& program) {
 
 }  // namespace
 
-Result train(Call& call) {
-  TrainFlags options;
-  auto [run, material] = open_run(call, options, Purpose::training);
+Trained train_once(Call& call, TrainFlags& options, const Cluster& hosts, std::optional<Devices>& open) {
+  auto [run, material] = open_run_as_read(call, options, Purpose::training, hosts);
   data_of(material);
   material = with_samples(std::move(material), options);
   describe_data(material, options);
-  const auto [setup, devices] = set_up_on_devices(call, options, material);
+  const auto [setup, devices] = set_up_on_devices(call, options, material, open);
+  open = devices;
   Loaders data = setup.loaders(devices);
   const DType compute = options.device.compute(fastest_safe_type(devices));
   Recipe recipe = recipe_for(call, setup, compute, data.train.batches_per_epoch());
@@ -86,7 +86,18 @@ Result train(Call& call) {
   const RunResult result = setup.fit(run, learner, data);
   const int64_t skipped = result.bad_files + std::ssize(material.data->left_out) + material.samples->repeats;
   if (skipped > 0) logging::info("Pictures and label rows that were not used: {}.", skipped);
-  return {to_json(result, learner, skipped), closing_words(result, call.program), result.exit_status};
+  return {{to_json(result, learner, skipped), closing_words(result, call.program), result.exit_status},
+          result,
+          material.samples->validation};
+}
+
+Result train(Call& call) {
+  const Call unread = call;
+  TrainFlags options;
+  const Cluster hosts = read_flags(call, options, Purpose::training);
+  if (options.splits.folds && !options.splits.fold) return train_folds(unread, options, hosts);
+  std::optional<Devices> devices;
+  return train_once(call, options, hosts, devices).result;
 }
 
 }  // namespace sculler::cli

@@ -44,7 +44,7 @@ void adopt_flags(const Checkpoint& checkpoint, TrainFlags& options, Flags& flags
 
 }  // namespace
 
-Opened open_run(Call& call, TrainFlags& options, Purpose purpose) {
+Cluster read_flags(Call& call, TrainFlags& options, Purpose purpose) {
   Flags& flags = call.flags;
   options.declare(flags);
   if (purpose != Purpose::training) flags.hide(purpose == Purpose::pictures ? kOfRun | kOfStep : kOfRun);
@@ -65,6 +65,16 @@ Opened open_run(Call& call, TrainFlags& options, Purpose purpose) {
   // Only what was given counts, so that a later version with more flags finds the same folder.
   options.place.identity = flags.to_yaml(kUnnamed, /*only_given=*/true);
   options.place.is_read_only = purpose != Purpose::training;
+  return hosts;
+}
+
+Opened open_run(Call& call, TrainFlags& options, Purpose purpose) {
+  return open_run_as_read(call, options, purpose, read_flags(call, options, purpose));
+}
+
+Opened open_run_as_read(Call& call, TrainFlags& options, Purpose purpose, const Cluster& hosts) {
+  Flags& flags = call.flags;
+  const std::string& data_dir = options.data.data_dir;
   Run run(hosts, options.place);
   if (run.checkpoint()) adopt_flags(*run.checkpoint(), options, flags);
   options.splits.insists_on_fraction =
@@ -93,9 +103,10 @@ Setup set_up(Call& call, TrainFlags& options, const Material& material, int devi
   return {options, material, plan};
 }
 
-std::pair<Setup, Devices> set_up_on_devices(Call& call, TrainFlags& options, const Material& material) {
+std::pair<Setup, Devices> set_up_on_devices(Call& call, TrainFlags& options, const Material& material,
+                                            const std::optional<Devices>& open) {
   apply_preset(options, call.flags, material);
-  const Devices devices = options.device.open();
+  const Devices devices = open ? *open : options.device.open();
   const BatchPlan plan = fit_to_devices(options, call.flags, material, devices.replicas());
   // With -c it repeats the run from its beginning.
   options.run.arguments = call.flags.to_yaml(material.is_resumed ? unsigned{kNotInherited} : 0);

@@ -76,6 +76,10 @@ void declare_splits(Flags& flags, SplitOptions& splits) {
             "The split to validate on; the training split to hold out a share of it, or '' for none");
   flags.add("--val-fraction", &splits.val_fraction,
             "The share of each class to hold out when there is no such split", {kCommon | kOfRun});
+  flags.add("--folds", &splits.folds,
+            "Cross-validate: cut the training split into this many folds, with a run that validates on each",
+            {kCommon | kOfRun});
+  flags.add("--fold", &splits.fold, "Make only the run for this one of them, from 0", {kOfRun});
   flags.add("--train-num-samples", &splits.train_num_samples, "End each epoch after this many images");
   flags.add("--val-num-samples", &splits.val_num_samples,
             "Validate on only this many, from all over the split", {kOfRun});
