@@ -47,13 +47,13 @@ def _is_location(value: object) -> bool:
 
 
 def _graph_digest(folder: Path) -> str:
-    return _digest((folder / "graph.safetensors").read_bytes())
+    return _digest((folder / "graph.sculler").read_bytes())
 
 
 def _give_weights(module: Any, staged: str, best: Path) -> None:
     from safetensors.torch import load_file
 
-    if not (best / "graph.safetensors").exists() or not staged.endswith(_graph_digest(best)):
+    if not (best / "graph.sculler").exists() or not staged.endswith(_graph_digest(best)):
         raise Error(f"{best} is of another module, or for pictures of another size, so this one is unchanged")
     module.load_state_dict(load_file(best / "model.safetensors"))
 

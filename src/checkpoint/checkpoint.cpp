@@ -23,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin"};
-constexpr const char* kGraphFile = "graph.safetensors";
+constexpr const char* kGraphFile = "graph.sculler";  // timm would take a .safetensors for weights.
 constexpr const char* kGraphKey = "sculler.graph";
 constexpr const char* kChecksumKey = "sculler.checksum";
 constexpr const char* kSeenKey = "sculler.seen";

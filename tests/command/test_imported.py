@@ -49,12 +49,12 @@ def test_its_graph_travels_with_a_run(sculler, tmp_path, colours):
 
 def changed_graph(folder, change):
     shutil.copytree(FOLDER, folder)
-    with safe_open(folder / "graph.safetensors", "np") as file:
+    with safe_open(folder / "graph.sculler", "np") as file:
         graph = json.loads(file.metadata()["sculler.graph"])
     change(graph)
     save_file(
-        load_file(FOLDER / "graph.safetensors"),
-        folder / "graph.safetensors",
+        load_file(FOLDER / "graph.sculler"),
+        folder / "graph.sculler",
         {"sculler.graph": json.dumps(graph)},
     )
 

@@ -128,12 +128,12 @@ def test_a_new_head_is_fitted_before_the_first_update(tiny, body):
 
 def test_a_head_for_several_labels_is_fitted_too(tiny, colours, body):
     rows = [
-        f"{path.name},{path.parent.name}{'' if 'red' in path.name else ' cold'}"
+        f"{path.name},{path.parent.name}{'' if 'red' in path.name else ';cold'}"
         for path in colours.glob("*/*")
     ]
     (tiny.folder / "tags.csv").write_text("\n".join(["file,tags", *rows]))
-    result = tiny(f"train colours --labels tags.csv --pretrained-path {body} --max-steps 1")
-    assert result["start_metric"] == 100
+    result = tiny(f"train colours --labels tags.csv --label-delim ; --pretrained-path {body} --max-steps 1")
+    assert (result["start_metric"], "eval_f1" in result["epochs"][0]) == (100, True)
 
 
 def test_trained_weights_lose_nothing_to_a_bad_run(tiny, body):

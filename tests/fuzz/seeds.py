@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import random
 import re
 import struct
 import sys
@@ -15,7 +16,8 @@ import safetensors.numpy
 import torch_files
 from PIL import Image
 
-COMPAT = Path(__file__).resolve().parents[1] / "compat"
+ROOT = Path(__file__).resolve().parents[2]
+COMPAT = ROOT / "tests/compat"
 PACK = COMPAT / "pack_v1"
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 24, 3), np.uint8)
 
@@ -90,7 +92,7 @@ def seeds():
         "example": [
             record({b"image": field(1, field(1, b"jpeg")), b"image/class/label": field(3, field(1, b"\2"))})
         ],
-        "graph": [graph()],
+        "graph": [graph(), *changed_graphs()],
         "labels": [
             'id,label,is_valid\r\n1,"a ""b""",true\r\n2.png,c,0\r\né,c,0\r\n'.encode(),
             b"title\nname;a;b;fold\ntrain/1.jpg;1;0;0\n2;1;1;1\n",
@@ -109,8 +111,33 @@ def seeds():
 
 
 def graph():
-    with safetensors.safe_open(COMPAT / "imported_v1/graph.safetensors", "np") as file:
+    with safetensors.safe_open(COMPAT / "imported_v1/graph.sculler", "np") as file:
         return re.sub(r'"[0-9a-f]{16}"', '"table"', file.metadata()["sculler.graph"]).encode()
+
+
+def changed_graphs(count=300):
+    """Changes of bytes seldom leave JSON that parses."""
+    choose = random.Random(0).choice
+    operators = re.findall(r'\{"(\w+)", ', (ROOT / "src/imported/operators.cpp").read_text())
+    numbers = [-(2**31), -2, -1, 0, 0.5, 1, 2, 3, 4, 8, 16, 2**31 - 1, 1e300, {"per_picture": 1}]
+    keys = (
+        "axis axes dims start end step before after count value rate size stride padding dilation groups eps"
+    )
+    for _ in range(count):
+        whole = json.loads(graph())
+        nodes = whole[choose(["training", "evaluation"])]["nodes"]
+        node = nodes[place := choose(range(1, len(nodes)))]
+        if choose([True, False]):
+            node |= {key: [choose([0, 1, 2])] for key in keys.split()} | {
+                "op": choose(operators),
+                "name": "int",
+            }
+            node["in"] = [choose(range(place)) for _ in range(choose([0, 1, 1, 2, 2, 3, 5]))]
+        key = choose([key for key in node if key not in ("op", "module", "name")] or ["in"])
+        values = node[key] if isinstance(node.get(key), list) and node[key] else [0]
+        values[choose(range(len(values)))] = choose(range(place) if key == "in" else numbers)
+        node[key] = values
+        yield json.dumps(whole).encode()
 
 
 def transformers_configs():

@@ -30,15 +30,19 @@ def create(name, size, **rates):
 
 @torch.no_grad()
 def rounding_error(model, size):
-    x = pictures(size)
-    narrow, wide = copy_as(model, torch.float32)(x), copy_as(model, torch.float64)(x.double())
-    return (narrow - wide).abs().max() / (wide.max() - wide.min())
+    x, errors = pictures(size), []
+    for training in (True, False):
+        narrow, wide = (
+            copy_as(model, dtype).train(training)(x.to(dtype)) for dtype in (torch.float32, torch.float64)
+        )
+        errors.append((narrow - wide).abs().max() / (wide.max() - wide.min()))
+    return max(errors)
 
 
-def random_model(name, size, lift):
+def random_model(name, size, lifted):
     model = create(name, size, drop_rate=0.0, drop_path_rate=0.0)
     for key, value in model.named_parameters():
-        value.data += lift * key.endswith(".bias")
+        value.data += key.endswith(".bias") and isinstance(model.get_submodule(key[:-5]), lifted)
     return perturbed(model, size)
 
 
@@ -46,9 +50,10 @@ def at_a_small_size(name):
     """The first that it takes, and at which PyTorch's own float32 is sound. A batch norm of a few values
     magnifies rounding, and so does a deep stack of ReLUs until its biases are lifted."""
     own = (timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()).input_size[1:]
-    for size, lift in itertools.product([(64, 96), (128, 128), (192, 192), own], [0, 1]):
+    kinds = [(), torch.nn.Module, torch.nn.Conv2d]
+    for size, lifted in itertools.product([(64, 96), (128, 128), (192, 192), own], kinds):
         with contextlib.suppress(RuntimeError, AssertionError, TypeError, ValueError):
-            if rounding_error(model := random_model(name, size, lift), size) < 5e-5:
+            if rounding_error(model := random_model(name, size, lifted), size) < 5e-5:
                 return model, size
     raise AssertionError("PyTorch's float32 is sound at no size")
 

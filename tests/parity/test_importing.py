@@ -32,7 +32,10 @@ def assert_predicts_as(module, sculler, folder):
     config = json.loads((folder / "config.json").read_text())["pretrained_cfg"]
     pixels = np.array([Image.open(path) for path in sorted((sculler.folder / "noise").iterdir())])
     x = torch.tensor((pixels / 255 - config["mean"]) / config["std"]).float().permute(0, 3, 1, 2)
-    rows = sculler("predict noise --topk 0 --output-type logit --crop-pct 1 --amp=false --checkpoint", folder)
+    rows = sculler(
+        "predict noise --topk 0 --output-type logit --crop-pct 1 --amp --amp-dtype float32 --checkpoint",
+        folder,
+    )
     expected = module.eval()(x).detach().numpy()
     assert np.abs([row["logit"] for row in rows["predictions"]] - expected).max() < 1e-4 * np.ptp(expected)
 
@@ -40,7 +43,7 @@ def assert_predicts_as(module, sculler, folder):
 @pytest.mark.parametrize("source", MODULES)
 def test_it_trains_resumes_exports_and_goes_back(sculler, tmp_path, source):
     write_colours(tmp_path / "data", per_class=13, size=SIZE)
-    sculler(f"import {source} first --img-size {SIZE} --crop-pct 1")
+    sculler(f"import {source} first --num-classes 3 --img-size {SIZE} --crop-pct 1")
     # From here on, as on a pod, there is no PyTorch.
     sculler.environment = sculler.environment | {"SCULLER_PYTHON": "/nonexistent"}
     flags = (
@@ -65,7 +68,7 @@ def test_it_trains_resumes_exports_and_goes_back(sculler, tmp_path, source):
     assert_identical(state_of(sculler, resumed), state_of(sculler, whole))
 
     best = tmp_path / whole["output"] / "model_best"
-    assert_gives_predicts_logits(sculler, f"--checkpoint {best}", predicting=["--amp=false"])
+    assert_gives_predicts_logits(sculler, f"--checkpoint {best}", predicting=["--amp --amp-dtype float32"])
     module = MODULES[source]()
     module.load_state_dict(load_file(best / "model.safetensors"), strict=True)
     assert_predicts_as(module, sculler, best)

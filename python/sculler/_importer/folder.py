@@ -120,7 +120,7 @@ def write_folder(
             raise Refusal(f"{name} has whole numbers beyond 32 bits, which a TPU lacks")
     folder.mkdir(parents=True, exist_ok=True)
     text = json.dumps(graph, separators=(",", ":"), allow_nan=False)
-    save_file(constants, folder / "graph.safetensors", {"sculler.graph": text})
+    save_file(constants, folder / "graph.sculler", {"sculler.graph": text})
     stored = {name: as_float32(weight).contiguous() for name, weight in weights.items()}
     stored |= {name: weight.long() for name, weight in stored.items() if kind_of(weight) == "int"}
     save_file(stored, folder / "model.safetensors", {"format": "pt"})

@@ -32,7 +32,7 @@ const ModelOptions kDropping{.num_classes = kClasses, .drop_rate = 0.25, .drop_p
 
 Model model_named(const std::string& name, ModelOptions options) {
   if (name.find('/') == std::string::npos) return create_model(name, options);
-  const auto& graph = options.graph = parse_model_graph(read_file(name + "/graph.safetensors"));
+  const auto& graph = options.graph = parse_model_graph(read_file(name + "/graph.sculler"));
   options.drop_rate *= graph->follows("drop");
   options.drop_path *= graph->follows("drop_path");
   return create_model("imported", options);
