@@ -44,7 +44,7 @@ def traffic_ratio(both: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print("| model | seconds to import | time in float32 | in bfloat16 | bytes on an H100 |")
     print("|---|--:|--:|--:|--:|")

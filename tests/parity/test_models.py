@@ -41,7 +41,8 @@ MEMBERS = {
     "mobilenetv2_050": (64, 64),
     "tf_mobilenetv3_small_075": (72, 65),
     "mobilenetv4_conv_small_035": (72, 65),
-    "mobilenetv4_hybrid_large_075": (64, 72),  # The medium ones have too many ReLUs to keep clear of kinks.
+    "mobilenetv4_hybrid_large_075": (64, 72),
+    "mobilenetv4_hybrid_medium_075": (64, 72),
     "regnety_002": (64, 64),
     "mixer_s32_224": (64, 96),
     "resmlp_12_224": (32, 48),
