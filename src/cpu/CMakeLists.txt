@@ -3,7 +3,8 @@ find_package(OpenMP REQUIRED)
 find_library(ONEDNN_LIBRARY dnnl REQUIRED)
 
 sculler_folder(cpu USES lower cluster LIBRARIES OpenMP::OpenMP_CXX PkgConfig::hwy ${ONEDNN_LIBRARY}
-               HOT channel_kernels.cpp depthwise_kernels.cpp pool_kernels.cpp row_kernels.cpp
+               HOT attention_kernels.cpp channel_kernels.cpp depthwise_kernels.cpp patch_kernels.cpp
+                   pool_kernels.cpp row_kernels.cpp winograd_kernels.cpp
                SEPARATE handlers.cpp TEST_USES runtime nn)
 target_include_directories(sculler_cpu SYSTEM PRIVATE "${SCULLER_WHEELS}/jaxlib/include")
 # Without this, GCC does not vectorise a loop that selects between floats.

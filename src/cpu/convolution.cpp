@@ -116,6 +116,39 @@ std::optional<Tensor> as_depthwise(const graph::Node& node, const graph::Values&
                             node.shapes)[0];
 }
 
+// With few channels the transforms cost more than they save, and so do tiles that lie mostly outside the
+// picture.
+std::optional<Tensor> as_winograd(const graph::Node& node, const graph::Values& in) {
+  const auto& window = node.get<graph::Window>();
+  const Shape& shape = node.shapes[0];
+  const bool gives_weight = node.kind() == Kind::convolution_weight_grad;
+  const Dims& weight = gives_weight ? shape.dims : in[1].dims();
+  const graph::Window plain{.size = {3, 3}, .pad_before = window.pad_before, .pad_after = window.pad_after};
+  if (to_settings(window) != to_settings(plain) || product_type(shape.dtype) != DType::f32 ||
+      std::min(weight[0], weight[1]) < 16 || std::min(in[0].dim(1), in[0].dim(2)) < 3)
+    return std::nullopt;
+  const bool is_backward = node.kind() == Kind::convolution_input_grad;
+  const auto padding = [&](int axis) {
+    return is_backward ? 2 - window.pad_before[axis] : window.pad_before[axis];
+  };
+  return cast(lower::custom_call(
+                  {gives_weight ? "winograd_weight_grad" : "winograd", {padding(0), padding(1), is_backward}},
+                  {cast(in[0], DType::f32), cast(in[1], DType::f32)}, {{DType::f32, shape.dims}})[0],
+              shape.dtype);
+}
+
+// Each instruction set's bits contain those of the ones that it extends.
+bool has_instructions(dnnl::cpu_isa set) {
+  const auto needed = static_cast<unsigned>(set);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+}
+
+// They are ahead of oneDNN with AVX2, and have not been measured with AVX-512.
+bool suits_patches(const graph::Window& window) {
+  return window.groups == 1 && window.dilation == graph::Window().dilation &&
+         !has_instructions(dnnl::cpu_isa::avx512_core);
+}
+
 // Outside these cases oneDNN 2.6 and 3.13 give garbage, crash or hang, which the test of random windows
 // finds.
 std::optional<DType> sound_type(const graph::Node& node, const graph::Values& in) {
@@ -143,12 +176,14 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
   graph::Window window = node.get<graph::Window>();
   if (std::optional<Tensor> special = is_pointwise(window) ? as_product(node, in) : as_depthwise(node, in))
     return graph::Values{*special};
-  if (node.kind() == Kind::convolution_weight_grad) drop_unused_columns(in, window);
-  const std::optional<DType> sound = sound_type(node, in);
+  if (std::optional<Tensor> by_tiles = as_winograd(node, in)) return graph::Values{*by_tiles};
+  const bool is_own = suits_patches(window);
+  if (!is_own && node.kind() == Kind::convolution_weight_grad) drop_unused_columns(in, window);
+  const std::optional<DType> sound = is_own ? DType::f32 : sound_type(node, in);
   if (!sound) return std::nullopt;
   const DType dtype = *sound;
   const graph::Values results =
-      lower::custom_call({std::string(node.name()), to_settings(window)},
+      lower::custom_call({(is_own ? "patch_" : "") + std::string(node.name()), to_settings(window)},
                          {cast(in[0], dtype), cast(in[1], dtype)}, {{dtype, shape.dims}});
   return graph::Values{cast(results[0], shape.dtype)};
 }
@@ -157,11 +192,7 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
 
 DType product_type(DType dtype) { return dtype == DType::bf16 && has_bfloat16() ? DType::bf16 : DType::f32; }
 
-bool has_bfloat16() {
-  // Each instruction set's bits contain those of the ones that it extends.
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-}
+bool has_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
 
 Family convolution_family() {
   Family family;
@@ -175,6 +206,8 @@ Family convolution_family() {
   for (const Kind kind : {Kind::convolution, Kind::convolution_input_grad, Kind::convolution_weight_grad})
     family.overrides[kind] = lower_convolution;
   family.kernels.merge(depthwise_kernels());
+  family.kernels.merge(patch_kernels());
+  family.kernels.merge(winograd_kernels());
   return family;
 }
 

@@ -31,8 +31,8 @@ lower::Lowering unless_empty(const lower::Lowering& lowering) {
 const Family& compute_family() {
   static const Family all = [] {
     Family merged;
-    for (const Family& family :
-         {convolution_family(), product_family(), channel_family(), row_family(), pool_family()}) {
+    for (const Family& family : {convolution_family(), product_family(), channel_family(), row_family(),
+                                 pool_family(), attention_family()}) {
       merged.kernels.merge(family.kernels);
       for (const auto& [kind, lowering] : family.overrides) merged.overrides[kind] = unless_empty(lowering);
     }

@@ -31,9 +31,16 @@ Family product_family();
 Family channel_family();
 Family row_family();
 Family pool_family();
+Family attention_family();
 
 /// The three convolutions with a kernel for each channel, as "depthwise_" and the name of the node.
 Dict<Kernel> depthwise_kernels();
+
+/// "winograd" and "winograd_weight_grad", in f32, for at least 16 channels on each side.
+Dict<Kernel> winograd_kernels();
+
+/// The three convolutions without groups or dilation, in f32, as "patch_" and the name of the node.
+Dict<Kernel> patch_kernels();
 
 /// matmul by oneDNN. An operand that has just been transposed in its last two axes is read as it was.
 Tensor product(const Tensor& a, const Tensor& b);

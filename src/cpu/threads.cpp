@@ -50,8 +50,17 @@ CoreShare::~CoreShare() {
 int kernel_threads() { return omp_get_max_threads(); }
 
 void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work) {
+  std::exception_ptr error;  // None may leave an OpenMP thread.
 #pragma omp parallel for schedule(static) if (count > 1)
-  for (int64_t chunk = 0; chunk < count; ++chunk) work(chunk);
+  for (int64_t chunk = 0; chunk < count; ++chunk) {
+    try {
+      work(chunk);
+    } catch (...) {
+#pragma omp critical
+      error = std::current_exception();
+    }
+  }
+  if (error) std::rethrow_exception(error);
 }
 
 void run_on_spare_thread(std::function<void()> work) {

@@ -4,6 +4,7 @@
 #include "graph/batch_norm.h"
 #include "graph/primitives.h"
 #include "graph/window.h"
+#include "nn/functional.h"
 #include "sculler/graph/gradient.h"
 #include "sculler/nn/activations.h"
 #include "sculler/nn/attention.h"
@@ -57,6 +58,11 @@ std::vector<Subject> subjects() {
       {"attention",
        {{2, 3, 70, 8}, {2, 3, 37, 8}, {2, 3, 37, 5}},
        [](Inputs x) { return attend({x[0] * 4, x[1], x[2]}); }},
+      {"self_attention", {{2, 37, 3, 3, 8}}, [](Inputs x) { return attend_to_itself(x[0] * 2, {}); }},
+      {"self_attention_in_blocks", {{1, 401, 3, 2, 20}}, [](Inputs x) { return attend_to_itself(x[0], {}); }},
+      {"deep_patches",
+       {{3, 31, 30, 50}, {37, 50, 3, 3}},
+       convolving({.size = {3, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 1}})},
       {"layer_norm",
        {images, {37}, {37}},
        [](Inputs x) {
@@ -75,6 +81,12 @@ std::vector<Subject> subjects() {
                    .pad_before = {0, 1},
                    .pad_after = {2, 0},
                    .dilation = {2, 1}})},
+      {"winograd",
+       {images, {24, 37, 3, 3}},
+       convolving({.size = {3, 3}, .pad_before = {1, 1}, .pad_after = {1, 1}})},
+      {"winograd_in_blocks",
+       {{5, 39, 41, 16}, {70, 16, 3, 3}},
+       convolving({.size = {3, 3}, .pad_before = {0, 3}, .pad_after = {2, 0}})},
       {"grouped", {{2, 5, 5, 16}, {32, 4, 3, 3}}, convolving({.size = {3, 3}, .groups = 4})},
       {"one_pixel",
        {{2, 1, 1, 32}, {32, 32, 3, 3}},

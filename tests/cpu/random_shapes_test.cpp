@@ -59,6 +59,18 @@ Bilinear random_convolution(Random& random) {
   return layer_of(x, weight, window.stride[0], window.dilation[0]);
 }
 
+Bilinear random_three_by_three(Random& random) {
+  const Dims sides{3, 4, 5, 7, 14, 33};
+  const Dims channels{16, 17, 24, 40, 64, 100};
+  const Dims paddings{0, 1, 1, 1, 2, 3};
+  const Dims x{one_of(random, {1, 2, 5}), one_of(random, sides), one_of(random, sides),
+               one_of(random, channels)};
+  return convolution_of(x, {one_of(random, channels), x[3], 3, 3},
+                        {.size = {3, 3},
+                         .pad_before = {one_of(random, paddings), one_of(random, paddings)},
+                         .pad_after = {one_of(random, paddings), one_of(random, paddings)}});
+}
+
 // Its gradients have each factor transposed.
 Bilinear product_of(int64_t batch, int64_t rows, int64_t inner, int64_t columns) {
   return {fmt::format("{} of {}x{}x{}", batch, rows, inner, columns),
@@ -118,6 +130,7 @@ TEST(Shapes, DrawnAtRandomAreRight) {
   std::vector<Bilinear> subjects(24);
   for (size_t i = 0; i < subjects.size(); ++i)
     subjects[i] = i % 4 ? random_convolution(random) : random_product(random);
+  for (int i = 0; i < 8; ++i) subjects.push_back(random_three_by_three(random));
   expect_agreement(subjects);
 }
 

@@ -1,0 +1,155 @@
+// Self-attention in f32, which reads the queries, keys and values where their projection left them. A thread
+// takes one head of one picture, and keeps the scores of only a block of its queries, in the cache. The
+// backward pass works them out again.
+
+#include "cpu/elements.h"
+#include "cpu/functions.h"
+#include "graph/composite.h"
+#include "lower/instruction.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/attention_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/matrices-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sculler::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kMostQueries = 256;
+
+// One head of one picture, in a call whose first input is [batch, tokens, 3, heads, features].
+class Head {
+ public:
+  Head(const Call& call, int64_t number)
+      : tokens{0, call.in[0].dims()[1]},
+        features{0, call.in[0].dims()[4]},
+        block(ceil_div(tokens.count, ceil_div(tokens.count, kMostQueries))),
+        row_step(ceil_div(tokens.count, kLanes) * kLanes),
+        scale(std::bit_cast<double>(call.settings[0])),
+        heads_(call.in[0].dims()[3]),
+        number_(number) {}
+
+  // Its [tokens, features] in an array of [batch, tokens, parts, heads, features].
+  Matrix within(const Array& array, int part, int parts) const {
+    const int64_t step = parts * heads_ * features.count;
+    return {elements<float>(array) + number_ / heads_ * tokens.count * step +
+                (part * heads_ + number_ % heads_) * features.count,
+            step, 1};
+  }
+
+  // The softmax of the scores of some queries.
+  void weigh(const Array& packed, Range queries, Matrix weights) const {
+    multiply(blocks_of(within(packed, 0, 3).from(queries.first, 0)), within(packed, 1, 3).transposed(),
+             weights, {{0, queries.count}, features, tokens});
+    for (int64_t query = 0; query < queries.count; ++query) soften(weights.from(query, 0).first);
+  }
+
+  Range tokens;
+  Range features;
+  int64_t block;     ///< Of queries.
+  int64_t row_step;  ///< Of their scores, in whole vectors.
+  float scale;
+
+ private:
+  void soften(float* row) const {
+    const int64_t count = row_step;
+    std::fill(row + tokens.count, row + count, -INFINITY);
+    Vector largest = load(row);
+    for (int64_t i = kLanes; i < count; i += kLanes) largest = hn::Max(largest, load(row + i));
+    const float most = hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+    const float factor = scale;
+    float total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int64_t i = 0; i < count; ++i) total += row[i] = exp_of_negative((row[i] - most) * factor);
+    for (int64_t i = 0; i < count; i += kLanes) store(load(row + i) * splat(1 / total), row + i);
+  }
+
+  int64_t heads_;
+  int64_t number_;
+};
+
+void attend_by_blocks(const Call& call) {
+  for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
+    const Head head(call, number);
+    const Scratch scratch(head.block * head.row_step);
+    const Matrix weights{scratch.at(0), head.row_step, 1};
+    for (int64_t first = 0; first < head.tokens.count; first += head.block) {
+      const Range queries = head.tokens.from(first, head.block);
+      head.weigh(call.in[0], queries, weights);
+      multiply(blocks_of(weights), head.within(call.in[0], 2, 3),
+               head.within(call.out[0], 0, 1).from(first, 0),
+               {{0, queries.count}, head.tokens, head.features});
+    }
+  });
+}
+
+// Turns the gradient by a row's weights into that by its scores.
+void through_softmax(const float* weights, float* gradient, int64_t count, float scale) {
+  float mean = 0;
+#pragma omp simd reduction(+ : mean)
+  for (int64_t i = 0; i < count; ++i) mean += weights[i] * gradient[i];
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) gradient[i] = scale * weights[i] * (gradient[i] - mean);
+}
+
+// (packed, cotangent)
+void attention_grad_by_blocks(const Call& call) {
+  for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
+    const Head head(call, number);
+    const Scratch scratch(2 * head.block * head.row_step);
+    const Matrix weights{scratch.at(0), head.row_step, 1};
+    const Matrix by_scores = weights.from(head.block, 0);
+    const auto operand = [&](int part) { return head.within(call.in[0], part, 3); };
+    const auto gradient = [&](int part) { return head.within(call.out[0], part, 3); };
+    for (int64_t first = 0; first < head.tokens.count; first += head.block) {
+      const Range queries = head.tokens.from(first, head.block);
+      const Range rows{0, queries.count};
+      const Matrix cotangent = head.within(call.in[1], 0, 1).from(first, 0);
+      head.weigh(call.in[0], queries, weights);
+      multiply(blocks_of(weights.transposed()), cotangent, gradient(2), {head.tokens, rows, head.features},
+               first > 0);
+      multiply(blocks_of(cotangent), operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
+      for (int64_t row = 0; row < rows.count; ++row)
+        through_softmax(weights.from(row, 0).first, by_scores.from(row, 0).first, head.tokens.count,
+                        head.scale);
+      multiply(blocks_of(by_scores), operand(1), gradient(0).from(first, 0),
+               {rows, head.tokens, head.features});
+      multiply(blocks_of(by_scores.transposed()), operand(0).from(first, 0), gradient(1),
+               {head.tokens, rows, head.features}, first > 0);
+    }
+  });
+}
+
+Dict<Kernel> kernels() {
+  return {{"self_attention", attend_by_blocks}, {"self_attention_grad", attention_grad_by_blocks}};
+}
+
+}  // namespace
+}  // namespace sculler::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sculler::cpu {
+
+HWY_EXPORT(kernels);
+
+Family attention_family() {
+  // A gradient takes the operands, the result and the cotangent. With a bias there is one more operand.
+  const auto call_kernel = [](const graph::Node& node,
+                              const graph::Values& in) -> std::optional<graph::Values> {
+    const bool is_forward = node.kind() == Kind::self_attention;
+    const Dims& settings = node.get<graph::Composite>().settings;
+    if (in.size() != (is_forward ? 1 : 3) || in[0].dtype() != DType::f32 ||
+        !(std::bit_cast<double>(settings[0]) > 0))
+      return std::nullopt;
+    return lower::custom_call({std::string(node.name()), settings},
+                              is_forward ? in : graph::Values{in[0], in[2]}, node.shapes);
+  };
+  return {HWY_DYNAMIC_DISPATCH(kernels)(),
+          {{Kind::self_attention, call_kernel}, {Kind::self_attention_grad, call_kernel}}};
+}
+
+}  // namespace sculler::cpu
+#endif

@@ -1,0 +1,111 @@
+// Products of f32 matrices on one thread. Highway compiles this header once for each instruction set.
+#if defined(SCULLER_CPU_MATRICES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SCULLER_CPU_MATRICES_INL
+#undef SCULLER_CPU_MATRICES_INL
+#else
+#define SCULLER_CPU_MATRICES_INL
+#endif
+
+#include "base/arithmetic.h"
+#include "cpu/panels-inl.h"
+#include "cpu/shares.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sculler::cpu::HWY_NAMESPACE {
+
+/// Gives a block of a left factor, where it lies or else copied to `scratch`.
+using Blocks = std::function<Matrix(Range rows, Range columns, float* scratch)>;
+
+HWY_INLINE void copy_floats(const float* from, int64_t count, float* to) {
+  if (count < kLanes) return static_cast<void>(std::copy_n(from, count, to));
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) store(load(from + i), to + i);
+  store(load(from + count - kLanes), to + count - kLanes);
+}
+
+// The columns of a transposed matrix lie so far apart that they would evict each other from the cache.
+inline Blocks blocks_of(Matrix matrix) {
+  return [matrix](Range rows, Range columns, float* scratch) -> Matrix {
+    const Matrix block = matrix.from(rows.first, columns.first);
+    if (matrix.column_step == 1) return block;
+    for (int64_t i = 0; i < columns.count; ++i)
+      copy_floats(block.from(0, i).first, rows.count, scratch + i * rows.count);
+    return {scratch, 1, rows.count};
+  };
+}
+
+// The last panel is filled up with zeros.
+inline void pack_panels(Matrix matrix, int64_t depth, int64_t width, float* panels) {
+  const int64_t whole = width / kPanel * kPanel;
+  if (whole < width) std::fill_n(panels + whole * depth, depth * kPanel, 0.F);
+  if (matrix.column_step == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      const float* row = matrix.from(k, 0).first;
+      for (int64_t i = 0; i < whole; i += kPanel)
+        copy_floats(row + i, kPanel, panels + i * depth + k * kPanel);
+      std::copy(row + whole, row + width, panels + whole * depth + k * kPanel);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < width; ++i) {
+    const float* column = matrix.from(0, i).first;
+    float* to = panels + i / kPanel * kPanel * depth + i % kPanel;
+    for (int64_t k = 0; k < depth; ++k) to[k * kPanel] = column[k];
+  }
+}
+
+inline void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t depth, Matrix product,
+                          int64_t width, bool adds) {
+  multiply_panel(left, rows, panel, depth, [=](int64_t row, Vector low, Vector high) {
+    float* to = product.first + row * product.row_step;
+    if (width == kPanel) {
+      store(adds ? low + load(to) : low, to);
+      store(adds ? high + load(to + kLanes) : high, to + kLanes);
+      return;
+    }
+    std::array<float, kPanel> sums;
+    store(low, sums.data());
+    store(high, sums.data() + kLanes);
+    for (int64_t i = 0; i < width; ++i) to[i] = adds ? to[i] + sums[i] : sums[i];
+  });
+}
+
+/// The part of a product that a thread works out.
+struct Part {
+  Range rows;
+  Range depth;
+  Range columns;
+};
+
+/// Sets that part of `product`, whose rows are not strided, or else `adds` to it.
+inline void multiply(const Blocks& left, Matrix right, Matrix product, const Part& part, bool adds = false) {
+  constexpr int64_t kMostDepth = 6144 / kPanel;  // A panel stays in the first cache,
+  constexpr int64_t kMostRows = 96;              // and a block of the left factor in the second.
+  constexpr int64_t kMostColumns = 1024;
+  const int64_t deepest = ceil_div(part.depth.count, ceil_div(part.depth.count, kMostDepth));
+  const int64_t widest = std::min(kMostColumns, ceil_div(part.columns.count, kPanel) * kPanel);
+  // Where all the panels stay in the second cache, the product is best written nearly in order.
+  const int64_t highest = deepest * widest <= 32768 && part.rows.count > 1024 ? 24 : kMostRows;
+  const Scratch panels(deepest * widest);
+  const Scratch block(deepest * highest);
+  for (int64_t k = part.depth.first; k < part.depth.end(); k += deepest) {
+    const Range depth = part.depth.from(k, deepest);
+    for (int64_t column = part.columns.first; column < part.columns.end(); column += widest) {
+      const int64_t width = part.columns.from(column, widest).count;
+      pack_panels(right.from(k, column), depth.count, width, panels.at(0));
+      for (int64_t row = part.rows.first; row < part.rows.end(); row += highest) {
+        const Range rows = part.rows.from(row, highest);
+        const Matrix factors = left(rows, depth, block.at(0));
+        for (int64_t i = 0; i < width; i += kPanel) {
+          multiply_into(factors, rows.count, panels.at(i * depth.count), depth.count,
+                        product.from(row, column + i), std::min(kPanel, width - i),
+                        adds || k > part.depth.first);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace sculler::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

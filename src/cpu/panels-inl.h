@@ -1,0 +1,90 @@
+// The innermost loop of sculler's own products in f32. Highway compiles this header once for each instruction
+// set.
+#if defined(SCULLER_CPU_PANELS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SCULLER_CPU_PANELS_INL
+#undef SCULLER_CPU_PANELS_INL
+#else
+#define SCULLER_CPU_PANELS_INL
+#endif
+
+#include <hwy/aligned_allocator.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sculler::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+/// A panel is so many columns of a matrix, with each row right after the one before.
+inline constexpr int64_t kPanel = 2 * kLanes;
+
+/// The rows of a panel whose sums fit in the registers.
+inline constexpr int kSumRows = kLanes == 16 ? 8 : 6;
+
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector vector, float* to) { hn::StoreU(vector, Floats(), to); }
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+
+/// Floats of any value, which begin at a cache line.
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : floats_(hwy::AllocateAligned<float>(std::max<int64_t>(count, 1))) {
+    if (!floats_) throw std::bad_alloc();
+  }
+
+  float* at(int64_t place) const { return floats_.get() + place; }
+
+ private:
+  hwy::AlignedFreeUniquePtr<float[]> floats_;
+};
+
+/// One of the two steps is 1.
+struct Matrix {
+  float* first;
+  int64_t row_step;
+  int64_t column_step;
+
+  Matrix from(int64_t row, int64_t column) const {
+    return {first + row * row_step + column * column_step, row_step, column_step};
+  }
+
+  Matrix transposed() const { return {first, column_step, row_step}; }
+};
+
+template <int kRows, class Take>
+HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right, int64_t depth,
+                              const Take& take) {
+  Vector sums[kRows][2];
+  for (auto& row : sums) row[0] = row[1] = hn::Zero(Floats());
+  const float* column = left.from(first_row, 0).first;
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < depth; ++k, right += kPanel, column += left.column_step) {
+    const Vector low = load(right);
+    const Vector high = load(right + kLanes);
+    for (int row = 0; row < kRows; ++row) {
+      const Vector factor = splat(column[row * left.row_step]);
+      sums[row][0] = hn::MulAdd(factor, low, sums[row][0]);
+      sums[row][1] = hn::MulAdd(factor, high, sums[row][1]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) take(first_row + row, sums[row][0], sums[row][1]);
+}
+
+/// Multiplies [rows, depth] by a panel, and gives `take` each row's number and its two vectors. Each sum is
+/// made in the same order, whatever `rows` is.
+template <int kRows = kSumRows, class Take>
+HWY_INLINE void multiply_panel(Matrix left, int64_t rows, const float* right, int64_t depth, const Take& take,
+                               int64_t row = 0) {
+  for (; row + kRows <= rows; row += kRows) multiply_rows<kRows>(left, row, right, depth, take);
+  if constexpr (kRows > 1) multiply_panel<(kRows > 4 ? 4 : kRows / 2)>(left, rows, right, depth, take, row);
+}
+
+}  // namespace sculler::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
