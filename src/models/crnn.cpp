@@ -22,7 +22,8 @@ Tensor forward(Scope s, Tensor x, const ModelOptions& options) {
   }
   const Tensor columns = reshape(transpose(x, {0, 2, 3, 1}), {x.dim(0), x.dim(2), -1});
   const Tensor read = lstm(s / "lstm", columns, kHiddenUnits, {.bidirectional = true});
-  return classify(s / "fc", dropout(s / "dropout", read, options.drop_rate), options);
+  // With the usual small weights, so little gradient gets back that CTC may give only blanks for epochs.
+  return classify(s / "fc", dropout(s / "dropout", read, options.drop_rate), options, {normal_init(0.16)});
 }
 
 }  // namespace
