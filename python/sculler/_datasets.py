@@ -16,10 +16,13 @@ def _is_tensor(value: object) -> bool:
     return hasattr(value, "is_floating_point")
 
 
+def _is_indexed(dataset: object) -> bool:
+    return hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
+
+
 def _samples(dataset: Any) -> Iterator[Any]:
     """A data set of PyTorch's need not raise IndexError at its end."""
-    is_indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
-    return map(dataset.__getitem__, range(len(dataset))) if is_indexed else iter(dataset)
+    return map(dataset.__getitem__, range(len(dataset))) if _is_indexed(dataset) else iter(dataset)
 
 
 def _is_dataset(value: object) -> bool:
@@ -91,8 +94,7 @@ def _pairs(dataset: Any, split: str) -> Iterator[tuple[Any, Any]]:
         place = f"{split}/{number}"
         if not isinstance(sample, tuple | list) or len(sample) != 2:
             raise Error(f"{place} is not a pair of a picture and a label; use sculler.pack")
-        is_read_again = number < 8 and hasattr(bare, "__len__") and not hasattr(bare, "__iter__")
-        if is_read_again and not np.array_equal(bare[number][0], sample[0]):
+        if number < 8 and _is_indexed(bare) and not np.array_equal(bare[number][0], sample[0]):
             raise Error(
                 f"{place} differs each time, and would be read once; leave the augmentation to the flags"
             )

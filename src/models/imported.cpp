@@ -18,8 +18,7 @@ Architecture imported_architecture(Name name, const ModelOptions& options) {
   if (graph.info.classifier.empty() && options.head == "timm" && options.num_classes != graph.classes) {
     refuse(
         "{} gives {} numbers, and has no linear layer at its end that could give {}; pass `num_classes` {}, "
-        "or "
-        "change the module",
+        "or change the module",
         name, graph.classes, options.num_classes, graph.classes);
   }
   if (options.drop_path > 0 && !graph.follows("drop_path"))

@@ -16,8 +16,7 @@ void expect_loader_suits(const Devices& devices, const LoaderOptions& options) {
   if (options.layout.devices != devices.replicas() || !has_same_places) {
     refuse(
         "this Loader is not laid out for these {} devices; make it with Learner::loaders, or set its "
-        "layout.devices to "
-        "Devices::replicas and its local_devices to Devices::local_places",
+        "layout.devices to Devices::replicas and its local_devices to Devices::local_places",
         devices.replicas());
   }
 }

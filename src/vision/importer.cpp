@@ -13,6 +13,7 @@
 #include "io/bytes.h"
 #include "io/file.h"
 #include "models/families.h"
+#include "vision/model_source.h"
 
 namespace sculler {
 namespace {
@@ -56,7 +57,7 @@ std::string request_for(const std::string& source, const ImportOptions& options,
                          {"global_pool", options.global_pool},
                          {"settings", nlohmann::json::object()},
                          {"weights", std::array{"none", "first", "published"}[static_cast<size_t>(weights)]},
-                         {"seed", options.seed}};
+                         {"seed", weights == ImportedWeights::none ? 0 : options.seed}};
   for (const auto& [name, value] : options.settings) request["settings"][name] = value;
   for (const auto& [name, value] : {std::pair{"num_classes", options.num_classes},
                                     {"channels", options.channels},
@@ -89,8 +90,8 @@ fs::path run_importer(const std::string& source, const std::string& request, con
   if (done.status == kLacksPackages) {
     refuse(
         "importing {} needs {}, which {} lacks; run `pip install 'sculler[import]'`, or set SCULLER_PYTHON "
-        "to a "
-        "Python with PyTorch and timm. `sculler import` on another machine makes a folder that needs neither",
+        "to a Python with PyTorch and timm. `sculler import` on another machine makes a folder that needs "
+        "neither",
         source, done.output, cluster::python());
   }
   if (done.status == kRefused) refuse("{} cannot be imported: {}", source, done.output);
@@ -128,7 +129,7 @@ ImportOptions import_options_for(const Preprocessing& input, const ModelOptions&
 }
 
 Checkpoint import_model(const std::string& source, const ImportOptions& options) {
-  if (source.starts_with("hf-hub:") || source.starts_with("hf_hub:") || source.starts_with("local-dir:"))
+  if (is_on_the_hub(source) || source.starts_with("local-dir:"))
     refuse("{} holds weights; give it to `model` as it is, or import its architecture by name", source);
   const Scratch scratch;
   const ImportedWeights weights = options.pretrained ? ImportedWeights::published : ImportedWeights::first;

@@ -21,8 +21,6 @@
 namespace sculler {
 namespace {
 
-bool is_on_the_hub(Name model) { return model.starts_with("hf-hub:") || model.starts_with("hf_hub:"); }
-
 std::string location_of(const std::string& model) { return model.substr(model.find(':') + 1); }
 
 bool is_built_in(Name model) { return architectures().contains(architecture_of(model)); }
@@ -143,6 +141,8 @@ Arrays among(const Dict<Variable>& variables, const Arrays& weights) {
 
 }  // namespace
 
+bool is_on_the_hub(Name model) { return model.starts_with("hf-hub:") || model.starts_with("hf_hub:"); }
+
 ModelSource find_model(const std::string& model, std::optional<Checkpoint> checkpoint, bool pretrained,
                        const std::vector<std::string>& given) {
   const std::optional<Checkpoint> located = read_located(model);
@@ -202,8 +202,7 @@ void record_for(ModelCard& card, ModelSource& source) {
   if (!before->is_from_timm) {
     refuse(
         "{} was imported for `input_size` {}, and its pooling and settings are fixed; leave out the options "
-        "that "
-        "change those, or import it again with them",
+        "that change those, or import it again with them",
         card.architecture, fmt::join(before->input, " "));
   }
   const std::string& name = source.timm_name.empty() ? card.architecture : source.timm_name;

@@ -5,6 +5,8 @@
 
 namespace sculler {
 
+bool is_on_the_hub(Name model);
+
 /// `model` is a name in timm, `hf-hub:REPOSITORY` or `local-dir:FOLDER`, and may be empty if `checkpoint`
 /// says which architecture it is. Without a checkpoint, `pretrained` fetches the model's published weights.
 /// `given` is the preprocessing that the caller will replace, by timm's names: "mean", "img_size".

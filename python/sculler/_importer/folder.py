@@ -124,7 +124,8 @@ def write_folder(
     stored = {name: as_float32(weight).contiguous() for name, weight in weights.items()}
     stored |= {name: weight.long() for name, weight in stored.items() if kind_of(weight) == "int"}
     save_file(stored, folder / "model.safetensors", {"format": "pt"})
-    own = {"version": 2, "imported": True, "first_weights": are_first and bool(weights)}
+    own = {"version": 2, "classes": [], "exif": False, "background": [], "compute": "f32", "imported": True}
+    own["first_weights"] = are_first and bool(weights)
     (folder / "config.json").write_text(json.dumps(config | {"sculler": own}, indent=2))
 
 

@@ -1,5 +1,7 @@
 #include "score/audit/likeness.h"
 
+#include "base/arithmetic.h"
+
 #include <numeric>
 
 #include "data/identity.h"
@@ -43,7 +45,7 @@ Tensors nearest_rows(const Tensor& vectors, const Tensor& families) {
       more.set(name, dynamic_update(found[name], first, transpose(own, {1, 0})));
     return more;
   };
-  const int64_t blocks = (rows + block - 1) / block;
+  const int64_t blocks = ceil_div(rows, block);
   return loop(
       blocks,
       {{"place", full({rows, kNeighbours}, 0, DType::i32)}, {"distance", full({rows, kNeighbours}, 0)}},
