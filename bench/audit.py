@@ -80,7 +80,7 @@ def main() -> None:
     copies(photos)
     if not seeds:
         return
-    features = timms_features("resnet18", photos)
+    features = timms_features("resnet18", 224, photos)
     scores = zip(*(wrong_labels(photos, features, seed) for seed in seeds), strict=True)
     for name, own in zip(["sculler", "cleanlab", "cleanlab, tuned"], scores, strict=True):
         print(f"{name}: F1 {statistics.mean(own):.2f} ({', '.join(f'{score:.2f}' for score in own)})")

@@ -23,7 +23,6 @@ from sklearn.preprocessing import StandardScaler
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("SCULLER_TEST_DATA") or ROOT.parent / "shared/data").resolve()
 MODELS = ["resnet18", "resnet50", "vit_small_patch14_dinov2", "hf-hub:google/vit-base-patch16-224"]
-SIZE = 224
 
 Photo = tuple[Path, str, str]  # Its file, its split and its class.
 
@@ -58,12 +57,12 @@ def sculler(line: str, folder: Path) -> tuple[Any, float]:
     return json.loads(done.stdout), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def timms_features(name: str, photos: list[Photo]) -> Any:
+def timms_features(name: str, size: int, photos: list[Photo]) -> Any:
     model = timm.create_model(
-        name, pretrained=True, **({"img_size": SIZE} if "dinov2" in name else {})
+        name, pretrained=True, **({"img_size": size} if "dinov2" in name else {})
     ).eval()
     model.reset_classifier(0)
-    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, SIZE, SIZE)}
+    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, size, size)}
     transform = timm.data.create_transform(**config)
     batches = (
         torch.stack([transform(Image.open(file).convert("RGB")) for file, _, _ in photos[at : at + 8]])
@@ -93,6 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--sets", nargs="+", default=["trashnet", "Pets"], choices=["trashnet", "Pets"])
+    parser.add_argument("--img-size", type=int, default=224)
     options = parser.parse_args()
     print("| model | data | `--probe` | scikit-learn | tuned | CPU seconds | `validate` | ratio |")
     print("|---|---|" + "--:|" * 6)
@@ -103,13 +103,13 @@ def main() -> None:
                 folder = Path(work)
                 lay_out(photos, folder / "data")
                 lay_out([(file, "val", label) for file, _, label in photos], folder / "all")
-                line = f"train data --model {model} --img-size {SIZE} --probe --model-dir run"
+                line = f"train data --model {model} --img-size {options.img_size} --probe --model-dir run"
                 run, ours = sculler(line, folder)
                 score, once = sculler("validate all --checkpoint run/model_best --include-seen", folder)
                 assert score["samples"] == len(photos)
                 # timm cannot open transformers' files, but it can the probe's copy of them.
                 source = f"local-dir:{folder}/run/model_best" if model.startswith("hf-hub:") else model
-                plain, tuned = scikit_learns_scores(timms_features(source, photos), photos)
+                plain, tuned = scikit_learns_scores(timms_features(source, options.img_size, photos), photos)
             scores = f"{run['best_metric']:.1f} | {plain:.1f} | {tuned:.1f}"
             print(
                 f"| `{model}` | {name} | {scores} | {ours:.1f} | {once:.1f} | {ours / once:.2f} |", flush=True

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/errors.h"
+#include "checkpoint/adapters.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/names.h"
 #include "checkpoint/timm_checkpoint.h"
@@ -94,12 +95,12 @@ Checkpoint with_card_beside(const std::string& source, const fs::path& weights) 
 
 }  // namespace
 
-Arrays Checkpoint::weights() const { return state.under(kModel); }
+Arrays Checkpoint::weights() const { return with_adapters_merged(state.under(kModel)); }
 
 bool Checkpoint::has_average() const { return !state.under(kEma).empty(); }
 
 Arrays Checkpoint::average() const {
-  return has_average() ? state.under(kEma).without(kEmaUpdates) : weights();
+  return has_average() ? with_adapters_merged(state.under(kEma).without(kEmaUpdates)) : weights();
 }
 
 Checkpoint Checkpoint::without_optimizer() const {

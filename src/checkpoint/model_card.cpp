@@ -29,7 +29,7 @@ void read_model_args(const Json& arguments, ModelOptions& options) {
   for (const auto& item : arguments.items()) {
     const std::string& key = item.key();
     if (key == "img_size" || key == "dynamic_img_size" || key == "in_chans" || key == "drop_rate" ||
-        key == "drop_path_rate")
+        key == "drop_path_rate" || key == "patch_drop_rate")
       continue;
     if (key == "global_pool") {
       options.global_pool = item.value() == "fast" ? "avg" : item.value();
@@ -44,7 +44,7 @@ void read_model_args(const Json& arguments, ModelOptions& options) {
 Json model_args_of(const ModelOptions& options) {
   Json arguments = Json::object();
   if (!options.global_pool.empty()) arguments["global_pool"] = options.global_pool;
-  for (const auto& [name, value] : options.settings)
+  for (const auto& [name, value] : options.settings.without("patch_drop_rate"))
     arguments[name] =
         std::abs(value) < 1e9 && value == std::round(value) ? Json(static_cast<int>(value)) : Json(value);
   return arguments;
@@ -88,10 +88,10 @@ void read_own_part(const Json& own, ModelCard& card) {
   const Json state = own.value("task_state", Json::object());
   for (const auto& item : state.items())
     card.task_state.set(item.key(), item.value().get<std::vector<double>>());
-  read_if_set(own, "classes", card.classes);
-  read_if_set(own, "exif", card.input.exif);
-  read_if_set(own, "background", card.input.background);
-  const std::string compute = own.value("compute", "f32");
+  card.classes = own.at("classes");
+  card.input.exif = own.at("exif");
+  card.input.background = own.at("background").get<std::vector<int>>();
+  const std::string compute = own.at("compute");
   card.compute = compute == "bf16" ? DType::bf16 : compute == "f16" ? DType::f16 : DType::f32;
   read_if_set(own, "first_weights", card.has_first_weights);
   card.has_white_level = own.contains("white_level");

@@ -14,7 +14,15 @@ class Batcher {
  public:
   /// What every batch of an epoch follows from.
   struct Epoch {
+    struct Slot {
+      int form;       ///< Which of the sizes it has.
+      int64_t first;  ///< Its first position in the epoch. Past the end of `order`, that begins again.
+      int positions;
+    };
+
+    int number;
     std::vector<int64_t> order;
+    std::vector<Slot> slots;  ///< One for each batch.
     Random random;
   };
 
@@ -27,7 +35,7 @@ class Batcher {
 
   bool is_remote() const { return dataset_.prefetch != nullptr; }
 
-  /// This host's rows in a batch.
+  /// This host's rows in a batch of the usual layout.
   int rows() const;
 
   Epoch plan(int epoch) const;
@@ -36,27 +44,37 @@ class Batcher {
   void prefetch(const Epoch& epoch, int64_t first, int64_t end) const;
 
   /// A batch whose rows are yet to be filled.
-  HostBatch allocate(int64_t number);
+  HostBatch allocate(const Epoch& epoch, int64_t number);
 
   /// Fills the rows from `first` to before `end`. Threads may fill different rows at once.
   void fill(const Epoch& epoch, int64_t number, int first, int end, HostBatch& batch);
 
  private:
-  /// The position in its update that one of this host's rows stands for.
-  int position_of(int row) const;
+  /// What the batches of one size share.
+  struct Form {
+    BatchLayout layout;
+    Dims picture;
+    std::vector<Transform> transforms;  ///< One; or for alternating flips, a plain and a mirroring one.
+    Ring images;
+  };
 
-  /// Draws a sample, or in training a stand-in for a bad one. Returns which, or -1 for none.
-  int64_t draw(int64_t index, Random random, std::span<uint8_t> out);
+  std::vector<Form> forms() const;
+  int rows_in(const BatchLayout& layout) const;
+
+  /// The position in its update that one of this host's rows stands for.
+  int position_of(const BatchLayout& layout, int row) const;
+
+  /// Draws the sample at a position, or in training a stand-in for a bad one. Returns which, or -1 for none.
+  int64_t draw(const Epoch& epoch, const Form& form, int64_t position, std::span<uint8_t> out);
 
   void fill_fields(int64_t index, int row, HostBatch& batch) const;
 
   Dataset dataset_;
   LoaderOptions options_;
   std::vector<int> devices_;
-  Transform transform_;
+  std::vector<Form> forms_;
   PictureCache pictures_;
   BadFiles bad_files_;
-  Ring images_;
   Arrays fields_;  ///< The first sample's, for their shapes.
 };
 

@@ -34,6 +34,8 @@ struct Loader::Impl {
     int rows_taken = 0;
     int rows_done = 0;
     std::exception_ptr error{};
+
+    int rows() const { return static_cast<int>(batch.indices.size()); }
   };
 
   Impl(Dataset dataset, LoaderOptions options) : batcher(std::move(dataset), std::move(options)) {
@@ -54,7 +56,7 @@ struct Loader::Impl {
            !stop.stop_requested()) {
       const std::shared_ptr<PendingBatch> pending = first_untaken();
       const int first = pending->rows_taken;
-      const int end = std::min(first + rows_per_turn, batcher.rows());
+      const int end = std::min(first + rows_per_turn, pending->rows());
       pending->rows_taken = end;
 
       lock.unlock();
@@ -75,21 +77,21 @@ struct Loader::Impl {
   // These are called with the mutex held.
 
   bool is_settled(const PendingBatch& pending) const {
-    return pending.error || pending.rows_done == batcher.rows();
+    return pending.error || pending.rows_done == pending.rows();
   }
 
   std::shared_ptr<PendingBatch> first_untaken() const {
     for (const std::shared_ptr<PendingBatch>& pending : queue) {
       if (pending->error) break;
-      if (pending->rows_taken < batcher.rows()) return pending;
+      if (pending->rows_taken < pending->rows()) return pending;
     }
     return nullptr;
   }
 
   void top_up() {
     for (; std::ssize(queue) < batches_ahead && next_number < batcher.batches_per_epoch(); ++next_number) {
-      queue.push_back(
-          std::make_shared<PendingBatch>(PendingBatch{epoch, next_number, batcher.allocate(next_number)}));
+      queue.push_back(std::make_shared<PendingBatch>(
+          PendingBatch{epoch, next_number, batcher.allocate(*epoch, next_number)}));
     }
     work_waits.notify_all();
   }

@@ -48,6 +48,7 @@ Array draw_preview(const Dataset& dataset, const std::vector<std::string>& class
   const int count = static_cast<int>(std::min<int64_t>(kPreviewSamples, dataset.size));
   options.layout = {.device_batch = count};
   options.training = true;
+  options.sizes = {};
   options.max_bad_files = dataset.size;
   Loader loader(dataset, options);
   loader.start(0);

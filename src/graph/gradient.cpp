@@ -14,23 +14,10 @@ using graph::Node;
 using graph::Values;
 using TensorSet = std::set<Tensor, graph::Earlier>;
 
-// The nodes from which `outputs` were computed, earliest first.
-std::map<int64_t, const Node*> ancestors(const Values& outputs) {
-  std::map<int64_t, const Node*> found;
-  Values pending = outputs;
-  while (!pending.empty()) {
-    const Node& node = Node::of(pending.back());
-    pending.pop_back();
-    if (found.emplace(node.id, &node).second)
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-  }
-  return found;
-}
-
 // The nodes through which a change of `varying` reaches `outputs`. Their results join `varying`.
 std::vector<const Node*> nodes_between(TensorSet& varying, const Values& outputs) {
   std::vector<const Node*> between;
-  for (const auto& [id, node] : ancestors(outputs)) {
+  for (const auto& [id, node] : graph::ancestors(outputs)) {
     if (node->op.gradient == graph::no_gradient) continue;
     if (std::ranges::none_of(node->inputs, [&](const Tensor& input) { return varying.contains(input); }))
       continue;

@@ -185,6 +185,18 @@ Dims resolve_axes(Name op, const Tensor& x, Dims axes) {
   return axes;
 }
 
+std::map<int64_t, const Node*> ancestors(const Values& outputs) {
+  std::map<int64_t, const Node*> found;
+  Values pending = outputs;
+  while (!pending.empty()) {
+    const Node& node = Node::of(pending.back());
+    pending.pop_back();
+    if (found.emplace(node.id, &node).second)
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+  }
+  return found;
+}
+
 std::vector<Shape> shapes_of(const Values& values) {
   std::vector<Shape> shapes;
   for (const Tensor& value : values) shapes.push_back(value.shape());

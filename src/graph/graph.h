@@ -86,6 +86,9 @@ inline bool is_same(const Tensor& a, const Tensor& b) { return !Earlier()(a, b) 
 template <class T>
 using TensorMap = std::map<Tensor, T, Earlier>;
 
+/// The nodes from which `outputs` were computed, by their ids.
+std::map<int64_t, const Node*> ancestors(const Values& outputs);
+
 /// Records a node in the innermost open block.
 Values emit_node(const Op& op, Values operands, std::vector<Shape> shapes, std::any attribute = {},
                  Blocks blocks = {});

@@ -180,7 +180,7 @@ Value convolve(const Call& c) {
 
 Value linear(const Call& c) {
   const Value x = c.in[0].with_last(c.in[0].rank() - 1);
-  return x.with(with_any_bias(c, matmul(c.narrow(x.stored), transpose(c.narrow(c.in[1].plain()), {1, 0}))));
+  return x.with(with_any_bias(c, apply_linear(c.context.scope, c.narrow(x.stored), c.in[1].plain())));
 }
 
 Affine affine_of(const Call& c) {
@@ -202,6 +202,10 @@ Value batch_norm(const Call& c) {
   if (!c.node.numbers.contains("momentum")) return {normalize_by_running(x, affine_of(c), running), order};
 
   Pass pass = c.context.scope.pass();
+  if (pass.freeze_batch_norm && c.in[3].source == Source::weights)
+    return {.stored = normalize_by_running(x, affine_of(c), running),
+            .order = order,
+            .statistics = {running.mean, running.variance}};
   if (!pass.mask.empty()) {
     const int64_t rows = pass.mask.dim(0);
     pass.mask =

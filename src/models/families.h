@@ -108,6 +108,7 @@ Dict<Architecture> family_of(Architecture (*build)(const Config&),
   EACH(swin) \
   EACH(xcit) \
   EACH(mnist) \
+  EACH(whitened_cnn) \
   EACH(crnn)
 
 #define SCULLER_DECLARE_FAMILY(name) namespace name { Dict<Architecture> family(); }

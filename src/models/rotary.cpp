@@ -20,7 +20,7 @@ double rotary_angle(const Rotary& rotary, const Tokens& tokens, int64_t token, i
 
 }  // namespace
 
-Rotation rotation(const Rotary& rotary, const Tokens& tokens, int64_t features) {
+Rotation rotation(const Rotary& rotary, const Tokens& tokens, int64_t features, const Tensor& kept) {
   const int64_t count = tokens.learnt + tokens.rows * tokens.columns;
   const int64_t pairs = features / 2;
   std::vector<float> cosines;
@@ -33,9 +33,12 @@ Rotation rotation(const Rotary& rotary, const Tokens& tokens, int64_t features) 
       sines.push_back(std::sin(is_first ? -angle : angle));
     }
   }
+  const auto table_of = [&](const std::vector<float>& values) {
+    const Tensor all = from_array(Array::of(values, {count, features}));
+    return kept.empty() ? all : reshape(take(all, 0, kept), {kept.dim(0), 1, -1, features});
+  };
   // Every block shares the two tables.
-  return [halves = rotary.halves, pairs, own = from_array(Array::of(cosines, {count, features})),
-          other = from_array(Array::of(sines, {count, features}))](const Tensor& x) {
+  return [halves = rotary.halves, pairs, own = table_of(cosines), other = table_of(sines)](const Tensor& x) {
     const Tensor partners = flip(reshape(x, {x.dim(0), -1, 2, halves ? pairs : 1}), {2});
     return cast(cast(x, DType::f32) * own + cast(reshape(partners, x.dims()), DType::f32) * other, x.dtype());
   };

@@ -27,6 +27,7 @@ struct Tokens {
 /// Turns [batch, heads, tokens, features of a head], in f32.
 using Rotation = std::function<Tensor(Tensor)>;
 
-Rotation rotation(const Rotary& rotary, const Tokens& tokens, int64_t features);
+/// `kept` is empty, or the [batch, tokens] places of the tokens that are left.
+Rotation rotation(const Rotary& rotary, const Tokens& tokens, int64_t features, const Tensor& kept);
 
 }  // namespace sculler

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "models/patches.h"
 #include "nn/dense.h"
 #include "sculler/nn/attention.h"
 
@@ -25,7 +26,9 @@ Tensor embed(Scope s, Tensor x, const Config& config) {
     return broadcast_to(s.param(name, {1, count, width}, normal_init(stddev)), {x.dim(0), count, width});
   };
   const auto positioned = [&](Positions which, const Tensor& tokens) {
-    return variant.positions == which ? tokens + learnt("pos_embed", tokens.dim(1), kDeviation) : tokens;
+    if (variant.positions != which) return tokens;
+    const int extra = which == Positions::all ? learnt_tokens(variant) : 0;
+    return tokens + learnt_positions(s, x, config.patch, extra, width, normal_init(kDeviation));
   };
 
   const double stddev = variant.rotary ? kDeviation : 1e-6;
@@ -169,8 +172,10 @@ Tensor forward(Config config, Scope s, Tensor pictures, const ModelOptions& opti
 
   Tensor x = embed(s, pictures, config);
   const Tokens tokens{learnt_tokens(variant), pictures.dim(1) / config.patch, pictures.dim(2) / config.patch};
+  const Tensor kept = kept_tokens(s / "patch_drop", x, tokens.learnt, setting(options, "patch_drop_rate", 0));
+  if (!kept.empty()) x = gather(x, 1, reshape(kept, {x.dim(0), -1, 1}));
   const Rotation rotate =
-      variant.rotary ? rotation(*variant.rotary, tokens, size.width / size.heads) : nullptr;
+      variant.rotary ? rotation(*variant.rotary, tokens, size.width / size.heads, kept) : nullptr;
   for (int i = 0; i < size.depth; ++i)
     x = run_block(block, s / "blocks" / i, x, config, rotate, i,
                   rising_rate(options.drop_path, i, size.depth));
@@ -197,7 +202,7 @@ Architecture build(const Config& config) {
   return {.forward = std::bind_front(forward, config),
           .info = info,
           .poolings = config.variant.poolings,
-          .settings = {"patch_size", "init_values", "norm_eps"}};
+          .settings = {"patch_size", "init_values", "norm_eps", "patch_drop_rate"}};
 }
 
 }  // namespace sculler::transformer

@@ -74,7 +74,7 @@ Tensor batch_norm(Scope s, Tensor x, const Norm& options) {
   const Moments running{s.state("running_mean", channels, constant(0)),
                         s.state("running_var", channels, constant(1))};
   const Tensor batches = s.state("num_batches_tracked", {}, constant(0), DType::i32);
-  if (!s.training()) return normalize_by_running(x, affine, running);
+  if (!s.training() || s.pass().freeze_batch_norm) return normalize_by_running(x, affine, running);
 
   const auto [output, next] = normalize_by_batch(s.pass(), x, affine, running, options.momentum);
   s.update("running_mean", next.mean);

@@ -1,15 +1,27 @@
 #include "nn/dense.h"
 
 #include "graph/graph.h"
+#include "nn/functional.h"
 #include "sculler/nn/activations.h"
 #include "sculler/nn/layers.h"
 
 namespace sculler {
 
+Tensor apply_linear(const Scope& s, const Tensor& x, const Tensor& weight) {
+  // A sum with a product, as under LoRA, is applied by its parts, so that no gradient has the whole's size.
+  const graph::Node& sum = graph::Node::of(weight);
+  if (s.training() && sum.kind() == graph::Kind::add &&
+      graph::Node::of(sum.inputs[1]).kind() == graph::Kind::matmul) {
+    const graph::Values& factors = graph::Node::of(sum.inputs[1]).inputs;
+    return apply_linear(s, x, sum.inputs[0]) + apply_linear(s, apply_linear(s, x, factors[1]), factors[0]);
+  }
+  return matmul(x, transpose(cast(weight, x.dtype()), {1, 0}));
+}
+
 Tensor dense(Scope s, Tensor x, int64_t features, const Dense& init) {
   const graph::InLayer layer(s.path());
-  const Tensor weight = cast(s.param("weight", {features, x.dim(-1)}, init.weight), s.compute());
-  const Tensor y = matmul(cast(x, s.compute()), transpose(weight, {1, 0}));
+  const Tensor weight = s.param("weight", {features, x.dim(-1)}, init.weight);
+  const Tensor y = apply_linear(s, cast(x, s.compute()), weight);
   return init.bias ? add_bias(s, y, init.bias) : y;
 }
 

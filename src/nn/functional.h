@@ -12,6 +12,9 @@ struct Affine {
   double eps;
 };
 
+/// `x` times the transpose of `weight`, in the type of `x`.
+Tensor apply_linear(const Scope& s, const Tensor& x, const Tensor& weight);
+
 /// Layer norm.
 Tensor normalize_features(const Tensor& x, const Affine& affine);
 

@@ -14,6 +14,11 @@ int group_of(Name name, const Groups& groups) {
   return found;
 }
 
+bool belongs_to_norm(const std::string& name, const Dict<Variable>& variables) {
+  const std::string weight = name.substr(0, name.rfind('.') + 1) + "weight";
+  return variables.contains(weight) && variables[weight].shape.dims.size() == 1;
+}
+
 std::vector<std::string> classifiers_of(const ModelInfo& info) {
   std::vector<std::string> layers = info.other_classifiers;
   if (!info.classifier.empty()) layers.push_back(info.classifier);

@@ -9,6 +9,9 @@ using Groups = std::vector<std::vector<std::string>>;
 /// The group with the longest start of a weight's name, or else the last.
 int group_of(Name name, const Groups& groups);
 
+/// Whether it is of a layer whose weight is a vector.
+bool belongs_to_norm(const std::string& name, const Dict<Variable>& variables);
+
 /// The layers whose weights depend on the number of classes.
 std::vector<std::string> classifiers_of(const ModelInfo& info);
 

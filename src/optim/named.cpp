@@ -207,6 +207,17 @@ Optimizer with_layer_decay(const Optimizer& optimizer, const OptimizerOptions& o
   };
 }
 
+Optimizer with_head_scale(const Optimizer& optimizer, double scale, const ModelInfo& model) {
+  if (!(scale >= 0)) refuse("`head_lr_scale` is {}; it cannot be negative", scale);
+  const Filter is_of_head = [layers = classifiers_of(model)](Name name, Tensor /*param*/) {
+    return std::ranges::any_of(layers,
+                               [&](const std::string& layer) { return name.starts_with(layer + "."); });
+  };
+  return chain(
+      {optimizer, only(is_of_head, for_each_update([scale](const Scope& /*s*/, Name /*name*/, Tensor update,
+                                                           Tensor /*param*/) { return update * scale; }))});
+}
+
 bool is_decayed(Name name, size_t rank, const OptimizerOptions& options, const ModelInfo& model) {
   if (!options.filter_bias_and_bn && !options.layer_decay) return true;
   const auto spares = [&](const std::string& start) { return name.starts_with(start); };
@@ -239,8 +250,8 @@ Optimizer create_optimizer(const OptimizerOptions& options, const ModelInfo& mod
   const Filter decayed = [=](Name name, Tensor param) {
     return is_decayed(name, param.rank(), options, model);
   };
-  const Optimizer optimizer =
-      chain({clipping(options), optimizers()[options.opt].create({options, decayed})});
+  Optimizer optimizer = chain({clipping(options), optimizers()[options.opt].create({options, decayed})});
+  if (options.head_lr_scale != 1) optimizer = with_head_scale(optimizer, options.head_lr_scale, model);
   return options.layer_decay ? with_layer_decay(optimizer, options, model) : optimizer;
 }
 

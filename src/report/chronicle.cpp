@@ -106,19 +106,45 @@ void Chronicle::keep_outputs(const Learner& learner, int epoch) {
   unreported_outputs_ = learner.validation_outputs();
 }
 
+void Chronicle::review_outputs(const Learner& learner) {
+  const Arrays outputs = std::exchange(unreported_outputs_, {});
+  if (outputs.empty()) return;
+  const Recipe& recipe = learner.recipe();
+  review_ = review_of(best_epoch_, recipe.task.mistakes(outputs, options_.validation), options_.validation,
+                      recipe.model.info().input);
+  store_text(options_.folder + std::string(kMistakesFile), to_mistakes_json(review_));
+}
+
+// The other hosts would have to take part, and weights that are sharded may not fit on a device.
+void Chronicle::add_heat_maps(const Learner& learner) {
+  const Recipe& recipe = learner.recipe();
+  if (learner.devices().processes() > 1 || recipe.shard_weights || recipe.task.classes == Task::Classes::none)
+    return;
+  review_outputs(learner);
+  if (review_.worst.empty()) return;
+  try {
+    sculler::add_heat_maps(review_, learner, read_checkpoint(options_.folder + "/model_best").weights(),
+                           options_.validation);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::input) throw;
+    return;  // Not every model has a grid to map.
+  }
+  store_text(options_.folder + std::string(kMistakesFile), to_mistakes_json(review_));
+}
+
 void Chronicle::after_fit(Learner& learner) {
+  if (has_news_ && learner.stopped_by() == 0) unless_it_fails("heat maps", [&] { add_heat_maps(learner); });
+  close(learner);
+}
+
+void Chronicle::close(const Learner& learner) {
   flush_sinks();
   if (has_news_) write_report(learner);
 }
 
 void Chronicle::write_report(const Learner& learner) {
   unless_it_fails("its report", [&] {
-    if (const Arrays outputs = std::exchange(unreported_outputs_, {}); !outputs.empty()) {
-      const Recipe& recipe = learner.recipe();
-      const Review review = review_of(best_epoch_, recipe.task.mistakes(outputs, options_.validation),
-                                      options_.validation, recipe.model.info().input);
-      store_text(options_.folder + std::string(kMistakesFile), to_mistakes_json(review));
-    }
+    review_outputs(learner);
     // The history has the epochs from before a resume, which another host's disk may have the lines of.
     RunRecord record = read_run(options_.folder, options_.record);
     const std::vector<Reading> logged = std::exchange(record.epochs, {});

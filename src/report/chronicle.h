@@ -38,7 +38,7 @@ class Chronicle : public Callback {
   void after_fit(Learner& learner) override;
 
   // The curves of a run that failed are the ones that get looked at.
-  void after_failure(Learner& learner) override { after_fit(learner); }
+  void after_failure(Learner& learner) override { close(learner); }
 
   /// Without this call, the run closes as failed.
   void set_exit_status(int status) { exit_status_ = status; }
@@ -47,6 +47,9 @@ class Chronicle : public Callback {
   void with_each_sink(const std::function<void(Sink&)>& use);
   void flush_sinks();
   void keep_outputs(const Learner& learner, int epoch);
+  void review_outputs(const Learner& learner);
+  void add_heat_maps(const Learner& learner);
+  void close(const Learner& learner);
   void write_report(const Learner& learner);
 
   ChronicleOptions options_;
@@ -55,6 +58,7 @@ class Chronicle : public Callback {
   std::vector<double> rates_;  ///< Likewise.
   int best_epoch_ = 0;
   Arrays unreported_outputs_;  ///< Of its validation.
+  Review review_;              ///< Of those that have been reported.
   bool has_news_ = false;
   int exit_status_ = 1;
   double flushed_at_ = 0;

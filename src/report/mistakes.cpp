@@ -2,10 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "checkpoint/formats.h"
 #include "data/loader.h"
 #include "io/base64.h"
+#include "train/heat_maps.h"
 
 namespace sculler {
 namespace {
@@ -45,14 +47,34 @@ Review review_of(int epoch, Mistakes mistakes, const Dataset& dataset, const Pre
   std::vector<int64_t> shown;
   for (const Mistakes::Picture& picture : mistakes.wrong) {
     shown.push_back(picture.index);
-    review.worst.push_back({dataset.name(picture.index), picture.truth, picture.predicted, picture.loss, ""});
+    review.worst.push_back(
+        {dataset.name(picture.index), picture.truth, picture.predicted, picture.loss, "", "", picture.index});
   }
   const std::vector<std::string> jpegs = thumbnails_of(subset(dataset, shown), input);
   for (size_t i = 0; i < jpegs.size(); ++i) review.worst[i].jpeg = jpegs[i];
   return review;
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Review::Picture, name, truth, predicted, loss, jpeg)
+void add_heat_maps(Review& review, const Learner& learner, const Arrays& weights, const Dataset& dataset) {
+  constexpr int kAtOnce = 8;
+  const Recipe& recipe = learner.recipe();
+  // Always as many, so that one compiled program serves every run of a model.
+  std::vector<int64_t> shown(ceil_div(review.worst.size(), kAtOnce) * kAtOnce, review.worst.at(0).index);
+  std::ranges::transform(review.worst, shown.begin(), &Review::Picture::index);
+  Learner viewer(learner.devices(),
+                 {.model = recipe.model, .weights = weights, .task = recipe.task, .compute = recipe.compute});
+  Loader loader =
+      viewer.evaluation_loader(subset(dataset, shown), ceil_div(kAtOnce, learner.devices().replicas()));
+  viewer.evaluate_batches(loader, emit_heat_maps, [&](const Arrays& rows) {
+    for (int64_t row = 0; const int64_t place : rows["index"].values<int64_t>()) {
+      if (place >= 0 && place < std::ssize(review.worst))
+        review.worst[place].heat_map = base64(encode_jpeg(picture_in_row(rows["overlay"], row), 70));
+      ++row;
+    }
+  });
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Review::Picture, name, truth, predicted, loss, jpeg, heat_map)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Review, epoch, classes, confusion, points, worst)
 
 std::string to_mistakes_json(const Review& review) {

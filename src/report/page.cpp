@@ -196,11 +196,17 @@ std::string mistakes_section(const Review& mistakes, const std::string& whose) {
   }
   html += fmt::format("<h2>Worst mistakes{}</h2><div class='row'>", whose);
   for (const Review::Picture& picture : mistakes.worst) {
+    const std::string heat_map =
+        picture.heat_map.empty()
+            ? ""
+            : fmt::format(
+                  "<img alt='Where the model found that class' width='160' src='data:image/jpeg;base64,{}'>",
+                  escaped(picture.heat_map));
     html += fmt::format(
-        "<figure><img alt='' src='data:image/jpeg;base64,{}'><figcaption><b>{}</b>, taken for "
+        "<figure><img alt='' src='data:image/jpeg;base64,{}'>{}<figcaption><b>{}</b>, taken for "
         "{}<br><small>{}, loss {:.2f}</small></figcaption></figure>",
-        escaped(picture.jpeg), escaped(picture.truth), escaped(picture.predicted), escaped(picture.name),
-        picture.loss);
+        escaped(picture.jpeg), heat_map, escaped(picture.truth), escaped(picture.predicted),
+        escaped(picture.name), picture.loss);
   }
   return html + (mistakes.worst.empty() ? "There were none.</div>" : "</div>");
 }

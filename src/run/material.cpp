@@ -1,10 +1,13 @@
 // From the options to the model's source, the data and the task.
 
+#include <cmath>
+
 #include "base/errors.h"
 #include "base/log.h"
 #include "checkpoint/sharing.h"
 #include "data/bad_files.h"
 #include "data/levels.h"
+#include "data/sizes.h"
 #include "image/picture.h"
 #include "models/families.h"
 #include "run/folder.h"
@@ -168,8 +171,20 @@ Material with_samples(Material material, const TrainOptions& options) {
   return material;
 }
 
+SizeSchedule sizes_of(const TrainOptions& options) {
+  SizeSchedule sizes = options.sizes;
+  sizes.epochs = options.schedule.epochs + (options.rate.fine_tune ? options.rate.freeze_epochs : 0);
+  check(sizes);
+  return sizes;
+}
+
 BatchPlan plan_for(const TrainOptions& options, const Material& material, int devices) {
-  const BatchRequest& request = options.batch;
+  BatchRequest request = options.batch;
+  if (const SizeSchedule sizes = sizes_of(options); !sizes.train_batch_sizes.empty()) {
+    if (request.global_batch_size)
+      refuse("`train_batch_sizes` decide the batch; leave out one of them and `global_batch_size`");
+    request.batch_size = std::lround(mean_batch_size(sizes));
+  }
   // On other devices, a run keeps its global batch, and so its learning rate and its order of the data.
   const int kept =
       material.is_resumed && options.keeps_global_batch ? material.model.stored->history->global_batch : 0;

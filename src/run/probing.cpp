@@ -58,6 +58,8 @@ TrainOptions without_updates(TrainOptions options) {
   options.schedule.epochs = 1;
   options.loss = {};
   options.mixing = {};
+  options.sizes = {};
+  options.model.lora = 0;
   options.model_ema = false;
   options.run.max_steps.reset();
   return options;

@@ -70,9 +70,10 @@ void set_schedules(Recipe& recipe, const TrainOptions& options, double peak, int
     refuse("`fine_tune` has its own schedule; leave out `sched`");
   if (schedule.sched == "onecycle") {
     const ModelInfo& model = recipe.model.info();
+    FineTune tuning{.base_lr = peak, .freeze_epochs = rate.freeze_epochs};
+    if (options.optimizer.layer_decay) tuning.lr_mult = 1;  // That lowers the earlier layers' rates already.
     recipe.schedules =
-        rate.fine_tune ? fine_tune_schedules({.base_lr = peak, .freeze_epochs = rate.freeze_epochs}, model)
-                       : one_cycle_schedules({.lr = peak}, model);
+        rate.fine_tune ? fine_tune_schedules(tuning, model) : one_cycle_schedules({.lr = peak}, model);
     return;
   }
   schedule.seed = options.seed;
@@ -161,7 +162,10 @@ Recipe Setup::recipe(DType compute, int64_t updates_per_epoch) const {
                 .shard_optimizer = options_.shard_optimizer,
                 .shard_weights = options_.shard_weights,
                 .seed = static_cast<uint64_t>(options_.seed),
-                .card = card_};
+                .card = card_,
+                .freeze_batch_norm = options_.model.freeze_bn,
+                .lora = options_.model.lora,
+                .tta = options_.tta};
   const bool validates = material_.samples && material_.samples->validation.size > 0;
   set_schedules(recipe, options_, peak_lr(options_, plan_.layout.samples()), updates_per_epoch,
                 ranking_of_epochs(recipe.task, options_.run.eval_metric, validates));

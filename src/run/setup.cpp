@@ -34,6 +34,7 @@ ModelCard card_for(const TrainOptions& options, const Material& material) {
   card.options.drop_rate = options.model.drop;
   card.options.drop_path = options.model.drop_path.value_or(material.model.default_drop_path);
   card.input.white_level = material.white_level.value_or(card.input.white_level);
+  if (options.model.patch_drop != 0) card.options.settings.set("patch_drop_rate", options.model.patch_drop);
   card = shape.apply(card);
   card.input = options.input.apply(card.input);
   if (material.samples) {
@@ -146,6 +147,7 @@ LoaderOptions Setup::loading(bool training) const {
   options.repeats = options_.aug_repeats;
   options.views = options_.loss.views();
   options.epoch_samples = options_.splits.train_num_samples;
+  options.sizes = sizes_of(options_);
   return options;
 }
 
@@ -170,8 +172,12 @@ Arrays Setup::first_weights(const Recipe& recipe) const {
                        material_.is_resumed ? source.stored->weights() : source.stored->scored_weights(),
                        Fitted::exactly);
   if (!recipe.weights.empty()) return recipe.weights;
-  if (!source.stored && options_.rate.freeze_epochs > 0)
-    refuse("`freeze_epochs` would freeze a body that has learnt nothing; add `pretrained`, or leave it out");
+  for (const auto& [option, freezes] : {std::pair{"`freeze_epochs`", options_.rate.freeze_epochs > 0},
+                                        {"`freeze_bn`", start.freeze_bn},
+                                        {"`lora`", start.lora > 0}}) {
+    if (freezes && !source.stored)
+      refuse("{} would freeze a body that has learnt nothing; add `pretrained`, or leave it out", option);
+  }
   const Fitted how = start.pretrained_path.empty() ? Fitted::to_the_classes : Fitted::with_a_new_head;
   return with_head_init(
       source.stored ? weights_for(recipe.model, source, source.stored->scored_weights(), how, recipe.seed)

@@ -50,6 +50,7 @@ double images_per_core(const Setup& setup) {
   LoaderOptions options = setup.loading(/*training=*/true);
   options.layout = {.device_batch = static_cast<int>(std::min<int64_t>(few.size, 32))};
   options.epoch_samples = {};
+  options.sizes.train_batch_sizes = {};
   Loader loader(few, options);
   return time_loader(loader, few.size, 1).per_cpu_second;
 }
@@ -72,8 +73,8 @@ StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t
     learner.train_step(batch, loading.layout, at);
   } while (++at.update - kWarmUpSteps < steps && devices.any(wall_seconds() < began + seconds));
   learner.metrics();
-  StepTime time{(wall_seconds() - began) / (at.update - kWarmUpSteps)};
-  if (profile) time.profile = profile->finish(at.update - kWarmUpSteps, profile_folder);
+  StepTime time{(wall_seconds() - began) / (at.update - kWarmUpSteps), at.update - kWarmUpSteps};
+  if (profile) time.profile = profile->finish(time.steps, profile_folder);
   return time;
 }
 

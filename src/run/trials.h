@@ -22,6 +22,7 @@ double images_per_core(const Setup& setup);
 
 struct StepTime {
   double seconds;
+  int64_t steps = 0;
   nlohmann::ordered_json profile{};
 };
 

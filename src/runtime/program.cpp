@@ -96,6 +96,8 @@ Estimate memory_of(const Program& program) {
   return program.impl_->compiled.empty() ? Estimate() : program.impl_->compiled.back().second.memory();
 }
 
+void compile_for(const Program& program, const Buffers& inputs) { program.impl_->executable_for(inputs); }
+
 double seconds_compiling() { return compile_seconds; }
 
 Program jit(Devices devices, TensorFn function, JitOptions options) {

@@ -28,6 +28,9 @@ bool is_in_shards(const Buffer& buffer);
 /// From now on, a program to which this buffer is donated leaves its output in it, and does not return that.
 void update_in_place(const Buffer& buffer);
 
+/// Does what the first call with such inputs would, short of running it.
+void compile_for(const Program& program, const Buffers& inputs);
+
 /// The memory that a program needs as it was last compiled. 0 until it has been.
 Estimate memory_of(const Program& program);
 

@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <limits>
 #include <set>
 
@@ -35,6 +36,14 @@ bool lies_in_one_folder(const Dataset& pictures) {
     if (folder_of(pictures.name(index)) != folder_of(pictures.name(0))) return false;
   }
   return true;
+}
+
+bool lies_in(const std::string& folder, const std::string& data) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(data, ignored)) return false;
+  const std::filesystem::path way =
+      std::filesystem::relative(std::filesystem::absolute(folder), data, ignored);
+  return !way.empty() && *way.begin() != "..";
 }
 
 // Unless a split is named, one without labels is what there is to predict.
@@ -200,6 +209,14 @@ Predictions predict_with(const Devices& devices, std::vector<StoredModel> member
   const Data data = pictures_named(scoring, options.paths);
   const std::string split = split_to_predict(data, scoring);
   const Dataset pictures = limited(choose_pictures(data, split, "`split`"), scoring);
+  if (!options.heat_maps.empty()) {
+    if (members.size() > 1) refuse("`heat_maps` are of one model; give one `checkpoint`");
+    for (const std::string& path : options.paths.empty() ? Words{scoring.data.data_dir} : options.paths) {
+      if (lies_in(options.heat_maps, path))
+        refuse("in {}, heat maps would become part of the data; give `heat_maps` a folder outside it", path);
+    }
+    write_heat_maps(devices, members[0], scoring, pictures, options.heat_maps);
+  }
   Predictions predictions = predict_pictures(devices, std::move(members), scoring, options, pictures);
   if (devices.rank() == 0)
     predictions.skipped = count_skipped(data, split == "all" ? "" : split, predictions.skipped);

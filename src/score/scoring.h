@@ -20,6 +20,11 @@ Loader scoring_loader(const Scoring& scoring, const Dataset& dataset, const Mode
 Predictions predict_pictures(const Devices& devices, std::vector<StoredModel> members, const Scoring& scoring,
                              const PredictOptions& options, const Dataset& pictures);
 
+/// For a picture NAME, writes NAME.heat.jpg and NAME.map.png in the folder. Each host writes its own
+/// pictures'.
+void write_heat_maps(const Devices& devices, const StoredModel& stored, const Scoring& scoring,
+                     const Dataset& pictures, const std::string& folder);
+
 /// "cat, dog".
 std::string classes_text(const std::vector<int32_t>& labels, const Words& classes);
 

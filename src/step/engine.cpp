@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/profile.h"
+#include "checkpoint/adapters.h"
 #include "checkpoint/weights.h"
 #include "runtime/queries.h"
 #include "step/mixing.h"
@@ -19,15 +20,22 @@ Recipe checked(Recipe recipe, const Devices& devices) {
   if (recipe.compute != DType::f32 && size_of(recipe.compute) != 2)
     refuse("Recipe::compute is {}; it takes f32, bf16 or f16", to_string(recipe.compute));
   check(recipe.mixing);
+  if (recipe.tta < 0 || recipe.tta > kMostTestViews)
+    refuse("`tta` is {}; it takes 2 to {} views", recipe.tta, kMostTestViews);
+  if (recipe.tta > 1 && recipe.task.framing != Task::Framing::cropped)
+    refuse("a mirror image or a shift may change the answer of {}; leave out `tta`", recipe.task.name);
   return recipe;
 }
 
 // Takes the weights out of the recipe.
 Arrays first_state(const Devices& devices, const ModelOutline& model, Recipe& recipe) {
   const Arrays given = std::exchange(recipe.weights, {});
-  const Arrays weights = given.empty() ? initialize(model.variables, recipe.seed)
-                                       : at_place("Recipe::weights do not fit the model",
-                                                  [&] { return match_weights(model.variables, given); });
+  const Arrays weights =
+      given.empty()
+          ? initialize(model.variables, recipe.seed)
+          : at_place("Recipe::weights do not fit the model", [&] {
+              return match_weights(model.variables, with_first_adapters(given, model.variables, recipe.seed));
+            });
   if (devices.processes() > 1) hosts_of(devices).expect_same("their first weights", digest_of(weights));
   Arrays state;
   state.merge(weights, kModel);
@@ -47,7 +55,7 @@ StateLayout evaluated_state(const ModelOutline& model, Name prefix, const StepOu
 Engine::Engine(Devices devices, Recipe recipe)
     : devices_(std::move(devices)),
       recipe_(checked(std::move(recipe), devices_)),
-      model_(outline_of(recipe_.model)),
+      model_(outline_of(recipe_)),
       frozen_on_host_(frozen_weights(recipe_)),
       frozen_(devices_.replicate(frozen_on_host_)),
       store_(devices_, sharded_prefixes(recipe_), recipe_.seed, first_state(devices_, model_, recipe_)) {}
@@ -58,36 +66,39 @@ Buffers Engine::send(const StepInputs& from_host) const {
   return sent;
 }
 
-Buffers Engine::call(const Program& program, Buffers inputs, const Buffers& sent, Name what) {
+Buffers Engine::compile(const Program& program, Buffers inputs, const Buffers& sent, Name what) {
   inputs.merge(sent);
   inputs.merge(frozen_);
   // A compile can take minutes, which would look like a hang.
   const int before = program.compiles();
   if (before == 0) logging::show_status(fmt::format("Compiling the {} step", what));
   const double began = seconds_compiling();
-  Buffers outputs = program(inputs);
-  if (program.compiles() == before) return outputs;
+  compile_for(program, inputs);
+  if (program.compiles() == before) return inputs;
   ++compiles_;
   logging::show_status("");
   logging::info("The {} step was ready in {:.1f} s.", what, seconds_compiling() - began);
-  return outputs;
+  return inputs;
 }
 
-Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                              int frozen_groups, const std::optional<Requests>& requests) {
+Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
+                              int frozen_groups, const std::optional<Requests>& requests,
+                              bool only_compiles) {
   const profile::Span span("uploading");
+  const BatchLayout layout = batch.layout.value_or(usual);
   const StepInputs from_host =
       training_inputs(recipe_, batch, layout, occasion, devices_.local_places(), requests);
-  const TrainingKind kind{layout.device_batch, layout.micro_batches, layout.global_batch, frozen_groups,
-                          occasion.scheduled.names()};
+  const TrainingKind kind{batch.arrays["image"].dims(), layout.micro_batches, layout.global_batch,
+                          frozen_groups, occasion.scheduled.names()};
   if (!trainings_.contains(kind)) {
     const TrainingStep step = build_training_step(recipe_, from_host, frozen_on_host_, layout, frozen_groups);
     trainings_.emplace(
         kind, Training{jit(devices_, step.function, {.donate = state_prefixes()}), StateLayout(step.state)});
   }
-  return [this, &training = trainings_.at(kind), sent = send(from_host)] {
+  return [this, &training = trainings_.at(kind), sent = send(from_host), only_compiles] {
     const profile::Span launching("launching");
-    return call(training.program, store_.buffers(training.state), sent, "training");
+    const Buffers inputs = compile(training.program, store_.buffers(training.state), sent, "training");
+    return only_compiles ? Buffers() : training.program(inputs);
   };
 }
 
@@ -121,7 +132,7 @@ Launch Engine::stage_evaluation(Evaluator& evaluator, Weights which, const HostB
     Buffers inputs;
     inputs.merge(state.under(is_averaged ? kEma : kModel), kModel);
     inputs.merge(state.under(kStepState), kStepState);
-    return call(*evaluator.program, std::move(inputs), sent, "validation");
+    return (*evaluator.program)(compile(*evaluator.program, std::move(inputs), sent, "validation"));
   };
 }
 

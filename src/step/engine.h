@@ -34,8 +34,9 @@ class Engine {
   int compiles() const { return compiles_; }
 
   // These upload a step's inputs. It takes the state as that is at its launch.
-  Launch stage_training(const HostBatch& batch, const BatchLayout& layout, const Occasion& occasion,
-                        int frozen_groups, const std::optional<Requests>& requests);
+  Launch stage_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
+                        int frozen_groups, const std::optional<Requests>& requests,
+                        bool only_compiles = false);
   Launch stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
                           const std::optional<Requests>& requests);
 
@@ -53,11 +54,14 @@ class Engine {
     StateLayout state;
   };
 
-  /// All that a training program depends on: the batch's layout, the frozen groups, and the schedules' names.
-  using TrainingKind = std::tuple<int, int, int, int, std::vector<std::string>>;
+  /// All that a training program depends on: the batch's shape and layout, the frozen groups, and the
+  /// schedules' names.
+  using TrainingKind = std::tuple<Dims, int, int, int, std::vector<std::string>>;
 
   Buffers send(const StepInputs& from_host) const;
-  Buffers call(const Program& program, Buffers inputs, const Buffers& sent, Name what);
+
+  /// Returns all of the program's inputs.
+  Buffers compile(const Program& program, Buffers inputs, const Buffers& sent, Name what);
 
   Devices devices_;
   Recipe recipe_;

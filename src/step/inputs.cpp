@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "checkpoint/weights.h"
+#include "data/sizes.h"
 #include "step/mixing.h"
 #include "step/update.h"
 
@@ -80,7 +81,7 @@ Packing packing_of_inputs(const StepInputs& inputs) {
 
 TrainingStep build_training_step(const Recipe& recipe, const StepInputs& inputs, const Arrays& frozen,
                                  const BatchLayout& layout, int frozen_groups) {
-  const ModelOutline model = outline_of(recipe.model);
+  const ModelOutline model = outline_of(recipe);
   const StepOutline step = outline_of(recipe.step, /*training=*/true, recipe, model,
                                       shapes_on_device(inputs, frozen, layout.device_batch));
   Dict<Variable> state;
@@ -121,13 +122,16 @@ std::vector<std::string> evaluation_metrics(const Recipe& recipe, const Arrays& 
       synthetic_batch({.layout = {kRowsTraced}, .input = recipe.model.info().input}, 1, sample), 0, 1,
       std::nullopt);
   const Dict<Shape> shapes = shapes_on_device(inputs, frozen_weights(recipe), kRowsTraced);
-  return outline_of(recipe.eval_step, /*training=*/false, recipe, outline_of(recipe.model), shapes)
+  return outline_of(recipe.eval_step, /*training=*/false, recipe, outline_of(recipe), shapes)
       .totals.under(kSum)
       .names();
 }
 
 lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, const Arrays& sample,
                                   bool has_several_hosts, const lower::Lowerings& overrides) {
+  loading = std::ranges::max(options_by_size(loading), {}, [](const LoaderOptions& one) {
+    return int64_t{one.layout.device_batch} * one.input.height * one.input.width;
+  });
   // One device's inputs give the shapes, without filling a whole pod's batch.
   const BatchLayout& layout = loading.layout;
   loading.local_devices = {0};

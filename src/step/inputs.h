@@ -52,7 +52,8 @@ HostBatch synthetic_batch(const LoaderOptions& options, int64_t classes, const A
 /// The names of what the recipe's evaluation step records for such batches.
 std::vector<std::string> evaluation_metrics(const Recipe& recipe, const Arrays& sample);
 
-/// The training step as StableHLO for devices that need not be here, with their overrides.
+/// The training step as StableHLO for devices that need not be here, with their overrides. Of several sizes,
+/// it is for the largest batch.
 lower::Module lower_training_step(const Recipe& recipe, LoaderOptions loading, const Arrays& sample,
                                   bool has_several_hosts, const lower::Lowerings& overrides);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "checkpoint/adapters.h"
 #include "graph/join.h"
 #include "lower/lower.h"
 #include "sculler/graph/ops.h"
@@ -13,6 +14,12 @@ namespace sculler {
 std::vector<std::string> state_prefixes() {
   return {std::string(kModel), std::string(kOptimizer), std::string(kEma), std::string(kStepState),
           std::string(kScaler)};
+}
+
+ModelOutline outline_of(const Recipe& recipe) {
+  ModelOutline outline = outline_of(recipe.model);
+  outline.variables = with_adapters(outline.variables, recipe.model.info(), recipe.lora);
+  return outline;
 }
 
 Dict<Variable> training_variables(const Recipe& recipe, const Dict<Variable>& model) {

@@ -10,6 +10,9 @@ namespace sculler {
 
 std::vector<std::string> state_prefixes();
 
+/// Its model's, as it trains that.
+ModelOutline outline_of(const Recipe& recipe);
+
 /// The variables that training needs besides the model's and the step's, with their prefixes.
 Dict<Variable> training_variables(const Recipe& recipe, const Dict<Variable>& model);
 

@@ -1,8 +1,10 @@
 #include "step/step.h"
 
 #include "base/errors.h"
+#include "checkpoint/adapters.h"
 #include "graph/graph.h"
 #include "graph/overlap.h"
+#include "graph/primitives.h"
 #include "graph/region.h"
 #include "nn/losses.h"
 #include "sculler/graph/collectives.h"
@@ -75,6 +77,36 @@ Tensor run_model(const Model& model, const Scope& scope, const Tensor& image, bo
   return features ? model.info().features(scope, x) : model(scope, x);
 }
 
+std::array<int64_t, 2> own_size_of(const Model& model) {
+  return {model.info().input.height, model.info().input.width};
+}
+
+// The edges are repeated.
+Tensor shifted(const Tensor& images, int axis, int direction) {
+  const int64_t side = images.dim(axis);
+  return graph::take_within(images, axis,
+                            clamp(arange(side) + direction * std::max<int64_t>(1, side / 32), 0, side - 1));
+}
+
+// Each of `count` views of the rows in turn.
+Tensor test_views(const Tensor& images, int count) {
+  constexpr std::array<std::array<int, 2>, kMostTestViews / 2> kShifts{
+      {{0, 0}, {1, 1}, {-1, -1}, {1, -1}, {-1, 1}}};
+  std::vector<Tensor> views{images};
+  for (int view = 1; view < count; ++view) {
+    const auto [down, across] = kShifts.at(view / 2);
+    views.push_back(view % 2 == 1 ? flip(views.back(), {2}) : shifted(shifted(images, 1, down), 2, across));
+  }
+  return concatenate(views, 0);
+}
+
+Tensor mean_of_views(const Tensor& outputs, int count) {
+  Dims dims = outputs.dims();
+  dims[0] /= count;
+  dims.insert(dims.begin(), count);
+  return mean(reshape(cast(outputs, DType::f32), dims), {0});
+}
+
 }  // namespace
 
 bool Step::training() const { return impl_.pass.training; }
@@ -85,6 +117,7 @@ Tensor Step::forward(Tensor image, const Forward& options) {
   pass.training = options.training.value_or(training() && options.model.empty());
   if (!options.model.empty()) {
     const Model& frozen = impl_.recipe.frozen[options.model].model;
+    pass.own_size = own_size_of(frozen);
     return run_model(frozen, Scope(impl_.frozen.under(options.model + "."), pass), image, options.features);
   }
 
@@ -96,7 +129,11 @@ Tensor Step::forward(Tensor image, const Forward& options) {
   }
   // A step may pass several views of its rows at once.
   if (!pass.mask.empty()) pass.mask = concatenate(std::vector(image.dim(0) / pass.mask.dim(0), pass.mask), 0);
-  const Scope scope(weights, pass);
+  pass.own_size = own_size_of(impl_.recipe.model);
+  const Scope scope(impl_.recipe.lora > 0 ? with_adapters_merged(weights) : weights, pass);
+  if (const int views = impl_.recipe.tta; views > 1 && !training())
+    return mean_of_views(run_model(impl_.recipe.model, scope, test_views(image, views), options.features),
+                         views);
   const Tensor output = run_model(impl_.recipe.model, scope, image, options.features);
   if (options.update_state && !scope.updates().empty()) {
     expect_outside_loops(
@@ -204,7 +241,8 @@ StepOutline outline_of(const StepFn& step, bool training, const Recipe& recipe, 
                     .compute = recipe.compute,
                     .key = own.pass().key,
                     .scalars = zeros.under(kScheduled),
-                    .mask = zeros["rows.mask"]};
+                    .mask = zeros["rows.mask"],
+                    .freeze_batch_norm = recipe.freeze_batch_norm};
     Step::Impl rehearsal{.recipe = recipe,
                          .own = own,
                          .pass = pass,

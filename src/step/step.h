@@ -18,6 +18,8 @@ inline constexpr Name kEmitted = "emitted.";
 // The gradients have this, until the optimizer takes them.
 inline constexpr Name kGradient = "gradient.";
 
+inline constexpr int kMostTestViews = 10;
+
 /// What a step is run on, and what it has done so far.
 struct Step::Impl {
   const Recipe& recipe;

@@ -16,12 +16,6 @@ namespace {
 
 bool is_state(Name name) { return starts_with_any(name, state_prefixes()); }
 
-// A norm is a layer whose weight is a vector.
-bool belongs_to_norm(const std::string& name, const Dict<Variable>& variables) {
-  const std::string weight = name.substr(0, name.rfind('.') + 1) + "weight";
-  return variables.contains(weight) && variables[weight].shape.dims.size() == 1;
-}
-
 // Squares, because an optimizer may take them: a gradient whose square overflows would ruin its state.
 Tensor all_finite(const Tensors& found) {
   graph::Values floats;
@@ -123,7 +117,8 @@ struct Update {
                     .scalars = inputs.under(kScheduled),
                     .sync_batch_norm = recipe.sync_batch_norm || layout.needs_sync_batch_norm(),
                     .mask = layout.samples() < layout.rows() ? rows["rows.mask"] : Tensor(),
-                    .grad_checkpointing = recipe.grad_checkpointing || !axes.empty()};
+                    .grad_checkpointing = recipe.grad_checkpointing || !axes.empty(),
+                    .freeze_batch_norm = recipe.freeze_batch_norm};
     Tensors own = carried.under(kStepState);
     Step::Impl running{.recipe = recipe,
                        .own = Scope(own, pass),

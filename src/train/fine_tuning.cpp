@@ -8,7 +8,8 @@
 namespace sculler {
 
 Dict<Schedule> one_cycle_schedules(const OneCycle& cycle, const ModelInfo& model) {
-  if (!(cycle.lr > 0 && cycle.first_lr.value_or(1) > 0 && cycle.div > 0 && cycle.div_final > 0)) {
+  if (!(cycle.lr >= 0 && (!cycle.first_lr || std::min(cycle.lr, *cycle.first_lr) > 0) && cycle.div > 0 &&
+        cycle.div_final > 0)) {
     refuse("a cycle's learning rates and divisors must be positive");
   }
   if (!(cycle.pct_start > 0 && cycle.pct_start < 1))

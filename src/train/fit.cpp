@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/log.h"
+#include "data/sizes.h"
 #include "nn/groups.h"
 #include "runtime/queries.h"
 #include "sculler/tasks/tasks.h"
@@ -15,9 +16,6 @@ namespace sculler {
 namespace {
 
 constexpr int kMostSkipsInARow = 10;
-
-// Each fit has its own orders of the data.
-constexpr int kEpochsPerFit = 1'000'000;
 
 [[noreturn]] void give_up(int epoch, const std::string& symptom) {
   throw Error(
@@ -98,6 +96,26 @@ class Fitting {
     if (std::exchange(history_.frozen_groups, frozen) != frozen) impl_.engine.forget(kOptimizer);
   }
 
+  // So no update waits for a compile, and a size that the model cannot take ends the run now.
+  void compile_every_size() {
+    const SizeSchedule& sizes = training_.options().sizes;
+    if (sizes.train_img_sizes.empty() ||
+        std::exchange(compiled_for_, history_.frozen_groups) == history_.frozen_groups)
+      return;
+    const Dataset& train = training_.dataset();
+    const std::optional<Requests> requests =
+        learner_.devices().processes() > 1 ? std::optional(Requests()) : std::nullopt;
+    for (size_t i = 0; const LoaderOptions& one : options_by_size(training_.options())) {
+      if (!sizes.train_size_probs.empty() && sizes.train_size_probs[i++] == 0) continue;
+      at_place(fmt::format("the size {} of `train_img_sizes`", one.input.width), [&] {
+        impl_.engine.stage_training(synthetic_batch(one, 1, train.fields ? train.fields(0) : Arrays()),
+                                    one.layout, impl_.occasion_at(impl_.progress, schedules_),
+                                    history_.frozen_groups, requests,
+                                    /*only_compiles=*/true)();
+      });
+    }
+  }
+
   void take_results(const Arrays& results, const Pace& pace) {
     Tally batch;
     batch.add(results);
@@ -156,6 +174,7 @@ class Fitting {
       return true;
     }
     choose_frozen_groups();
+    compile_every_size();
 
     const auto stage = [&](const HostBatch& batch, int64_t update, const std::optional<Requests>& requests) {
       const Occasion occasion = impl_.occasion_at(at(update), schedules_);
@@ -262,7 +281,8 @@ class Fitting {
   int64_t per_epoch_;
   Dict<Schedule> schedules_;
   Requests heard_;
-  std::deque<double> rates_;  ///< Of the updates that are under way.
+  std::optional<int> compiled_for_;  ///< The frozen groups with which every size has been compiled.
+  std::deque<double> rates_;         ///< Of the updates that are under way.
 };
 
 }  // namespace

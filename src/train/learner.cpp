@@ -82,6 +82,7 @@ Loaders Learner::loaders(const Dataset& train, const Dataset& validation, const 
   options.seed = recipe().seed;
   options.augmentation = feed.augmentation;
   options.edit = feed.edit;
+  options.sizes = feed.sizes;
   const auto& with_fields = recipe().task.with_fields;
   return loaders_on(devices(), with_fields(train), validation.size > 0 ? with_fields(validation) : validation,
                     options, layout.device_batch);

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/log.h"
+#include "checkpoint/adapters.h"
 #include "checkpoint/sharing.h"
 #include "checkpoint/wrapped_weights.h"
 #include "runtime/queries.h"
@@ -82,11 +83,13 @@ void load_callbacks(const Callbacks& callbacks, History& history) {
     logging::warn("no callback takes the saved state {}", history.callbacks.names()[0]);
 }
 
-Arrays Learner::weights() const { return impl_->engine.download(kModel).under(kModel); }
+Arrays Learner::weights() const { return with_adapters_merged(impl_->engine.download(kModel).under(kModel)); }
 
 void Learner::set_weights(const Arrays& weights) {
-  const Arrays matched = at_place("the weights do not fit the model",
-                                  [&] { return match_weights(impl_->engine.model().variables, weights); });
+  const Dict<Variable>& variables = impl_->engine.model().variables;
+  const Arrays matched = at_place("the weights do not fit the model", [&] {
+    return match_weights(variables, with_first_adapters(weights, variables, recipe().seed));
+  });
   Arrays state;
   state.merge(matched, kModel);
   if (recipe().ema) state.merge(matched, kEma);
@@ -102,7 +105,8 @@ void Learner::save(const std::string& folder) const {
 
 void Learner::load(const std::string& path) {
   Checkpoint stored = read_from_any_host(path, hosts_of(devices()));
-  if (!stored.card) stored = with_own_names(stored, impl_->engine.model().variables, recipe().model.info());
+  if (!stored.card)
+    stored = with_own_names(stored, outline_of(recipe().model).variables, recipe().model.info());
   take_weights(*this, stored, stored.scored_weights());
 }
 
@@ -139,7 +143,7 @@ void Learner::restore(const Checkpoint& checkpoint) {
            checkpoint.source);
   if (checkpoint.state.empty()) return void(impl_->resumed = checkpoint.history);
   Engine& engine = impl_->engine;
-  take_weights(*this, checkpoint, checkpoint.weights());
+  take_weights(*this, checkpoint, checkpoint.state.under(kModel));
   const Dict<Variable> variables = training_variables(recipe(), engine.model().variables);
   Arrays state;
   state.merge(checkpoint.state.under(kStepState), kStepState);

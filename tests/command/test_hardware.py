@@ -67,6 +67,7 @@ def test_an_accelerator_whose_plugin_fails_stops_the_run(sculler, tmp_path, vend
 
 def test_benchmarks_report_rates(sculler, tmp_path):
     step = sculler("bench step --model mnist_cnn -b 4 --num-devices 2 --max-steps 2")
+    assert step["steps"] == 2
     assert step["images_per_second"] == pytest.approx(8 / step["seconds_per_step"])
     loading = sculler("bench input", write_colours(tmp_path / "data"), "--seconds 0.05")
     assert min(loading["images_per_second"], loading["images_per_cpu_second"]) > 0
@@ -102,7 +103,8 @@ def test_the_shell_completes(sculler, words, expected):
 
 def test_a_profile_says_where_the_time_went(tiny, colours):
     rows = tiny("bench step --model tiny -b 4 --max-steps 5 --profile")["profile"]
-    assert (rows["convolution"]["calls"], rows["uploading"]["calls"], rows["launching"]["calls"]) == (1, 1, 1)
+    convolution = rows.get("convolution") or rows["patch_convolution"]  # By the instruction set.
+    assert (convolution["calls"], rows["uploading"]["calls"], rows["launching"]["calls"]) == (1, 1, 1)
     log = tiny("train colours --model tiny -b 4 --epochs 1 --profile")["log"]
     assert all(text in log for text in ("Each of 9 steps took", "waiting for input", "matmul"))
 

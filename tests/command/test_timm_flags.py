@@ -56,14 +56,20 @@ def test_a_flag_for_pytorch_gets_a_notice(sculler):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--split-bn", "--drop-block 0.1", "--kd-distill-type token", "--train-img-sizes 8 16", "--tta=2"],
+    [
+        "--split-bn",
+        "--drop-block 0.1",
+        "--kd-distill-type token",
+        "--naflex-patch-sizes 8 16",
+        "--epoch-repeats=2",
+    ],
 )
 def test_an_unsupported_flag_is_refused_by_name(sculler, flags):
     assert f" {flags.replace('=', ' ').split()[0]}" in sculler.error("train data", flags, QUICK)
 
 
 def test_so_is_such_a_key(sculler, tmp_path):
-    (tmp_path / "c.yaml").write_text("tta: 0\nsplit_bn: true\n")
+    (tmp_path / "c.yaml").write_text("epoch_repeats: 0\nsplit_bn: true\n")
     assert "c.yaml:2: sculler does not support --split-bn" in sculler.error("train data -c c.yaml")
 
 

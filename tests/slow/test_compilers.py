@@ -26,6 +26,7 @@ MEMBERS = {
     "swin": "swin_tiny_patch4_window7_224",
     "xcit": "xcit_nano_12_p16_224",
     "mnist": "mnist_cnn",
+    "whitened_cnn": "whitened_cnn_small",
     "crnn": "crnn",
 }
 

@@ -26,7 +26,7 @@ def layer_of(name, groups):
 def descriptions():
     """By name. A parameter is its shape, its layer, and whether it is spared weight decay."""
     described = json.loads(probe("describe"))
-    del described["mnist_cnn"], described["crnn"]
+    del described["mnist_cnn"], described["crnn"], described["whitened_cnn"], described["whitened_cnn_small"]
     for model in described.values():
         groups, spared = model.pop("groups"), tuple(model.pop("no_weight_decay"))
         model["layers"] = len(groups)

@@ -51,7 +51,7 @@ struct Checkpoint {
   std::optional<NumberedState> numbered_state{};
   Dict<std::string> settings{};  ///< What it records of its run, by timm's names for the flags: "img_size".
 
-  Arrays weights() const;
+  Arrays weights() const;  ///< With any changes of Recipe::lora added in.
   bool has_average() const;
 
   /// The moving average, or the weights where there is none.

@@ -32,6 +32,21 @@ struct BatchLayout {
   }
 };
 
+/// timm's flags for training on square pictures of several sizes, of which each update draws one.
+struct SizeSchedule {
+  std::vector<int> train_img_sizes{};
+
+  /// One for each size. The layout's batch stands for their mean over the run, and is scaled to each.
+  std::vector<int> train_batch_sizes{};
+  std::vector<double> train_size_probs{};  ///< Likewise one for each. By default they are equal.
+
+  /// "progressive" moves a bell curve of chances from the first size to the last, over `epochs`.
+  std::string train_size_schedule = "constant";
+  double train_size_schedule_spread = 0.65;  ///< Its deviation, in places of the list.
+  double train_size_random_mix = 0.1;        ///< The share of updates that take any size alike.
+  int epochs = 1;
+};
+
 struct LoaderOptions {
   BatchLayout layout{};
   Preprocessing input{};
@@ -70,6 +85,7 @@ struct LoaderOptions {
   std::function<void(const Array& pixels, Random random)> edit{};
 
   bool identifies = true;  ///< Whether to fill HostBatch::digests, which slows a picture's first reading.
+  SizeSchedule sizes{};    ///< For training, in place of the input's size.
 };
 
 struct HostBatch {
@@ -83,6 +99,8 @@ struct HostBatch {
 
   /// What identifies each row's picture by its content, whatever its name or container; 0 where it is masked.
   std::vector<uint64_t> digests{};
+
+  std::optional<BatchLayout> layout{};  ///< Where its size has a batch of its own.
 };
 
 /// Fills batches on its own threads, ahead of the caller. A batch is a pure function of the seed, the epoch

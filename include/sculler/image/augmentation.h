@@ -25,6 +25,9 @@ struct Augmentation {
 
   /// One of timm's policies, such as "rand-m9-mstd0.5-inc1", or "fastai" for fastai's `aug_transforms`.
   std::string aa{};
+
+  /// In place of `hflip`, a loader mirrors each picture in every other epoch.
+  bool alternate_flips = false;
 };
 
 }  // namespace sculler

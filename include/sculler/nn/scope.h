@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "sculler/graph/key.h"
@@ -28,6 +29,12 @@ struct Pass {
 
   /// The batch's other fields, such as lengths. They are absent while weights are declared.
   Tensors inputs{};
+
+  /// Whether batch norm keeps to its running statistics in training too.
+  bool freeze_batch_norm = false;
+
+  /// The height and width that the weights are for, where the pictures may have others.
+  std::optional<std::array<int64_t, 2>> own_size{};
 };
 
 /// A weight that a model or an optimizer asks for.

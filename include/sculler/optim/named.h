@@ -24,6 +24,8 @@ struct OptimizerOptions {
   double alpha = 0.9;          ///< rmsproptf's.
   double max_grad_norm = 1;    ///< lamb's; 0 is no limit.
   double trust_coeff = 0.001;  ///< lars's.
+
+  double head_lr_scale = 1;  ///< A factor on the classifier's rate, which timm lacks.
 };
 
 /// What is known of an optimizer besides its steps.

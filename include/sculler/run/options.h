@@ -56,6 +56,9 @@ struct StartOptions {
   std::optional<double> head_init_scale{};
   std::optional<double> head_init_bias{};
   bool fit_head = false;
+  double patch_drop = 0;
+  bool freeze_bn = false;
+  int lora = 0;
 };
 
 struct RateOptions {
@@ -97,6 +100,9 @@ struct TrainOptions {
   int seed = 42;
   RunOptions run{};
   bool as_in_timm = false;  ///< Whether to keep timm's quirks, too.
+
+  SizeSchedule sizes{};  ///< Its `epochs` are the schedule's.
+  int tta = 0;
 };
 
 }  // namespace sculler

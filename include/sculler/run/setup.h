@@ -36,6 +36,19 @@ Material with_samples(Material material, const TrainOptions& options);
 /// In place of that, for pictures that are only looked at.
 Material with_pictures(Material material, const TrainOptions& options, const Dataset& pictures);
 
+/// What suits fine-tuning some trained weights.
+struct Tuning {
+  double lr = 0;  ///< AdamW's, for the last layers.
+  std::optional<double> layer_decay{};
+  bool has_batch_norm = false;
+  bool can_fit_head = false;  ///< For the data's task and classes.
+};
+
+Tuning tuning_for(const Material& material);
+
+/// With the run's epochs.
+SizeSchedule sizes_of(const TrainOptions& options);
+
 BatchPlan plan_for(const TrainOptions& options, const Material& material, int devices);
 
 class Setup {

@@ -27,6 +27,7 @@ class Program {
 
  private:
   friend Program jit(Devices devices, TensorFn function, JitOptions options);
+  friend void compile_for(const Program& program, const Buffers& inputs);
   friend struct Estimate memory_of(const Program& program);
   Program() = default;
 

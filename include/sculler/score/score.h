@@ -67,6 +67,7 @@ struct PredictOptions {
   std::string output_type = "prob";
   std::optional<int> topk{};
   bool flips = false;
+  std::string heat_maps{};  ///< A folder for pictures of where the model found each one's class.
 };
 
 /// All of them may not fit in memory, so each is fetched when it is wanted. Only the first host has any.

@@ -26,6 +26,7 @@ struct Feed {
   int most_per_device = 128;                   ///< At once. The rest of an update is accumulated.
   std::function<void(const Array& pixels, Random random)> edit{};  ///< For training; see LoaderOptions.
   Loading loading{};
+  SizeSchedule sizes{};
 };
 
 struct Loaders {

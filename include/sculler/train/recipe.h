@@ -91,6 +91,16 @@ struct Recipe {
 
   std::optional<ModelCard> card{};  ///< To save with the weights. By default, what the fields above say.
   SeenPictures seen{};              ///< By `weights`.
+
+  /// Whether batch norm keeps the running statistics that it starts with, and normalises by them.
+  bool freeze_batch_norm = false;
+
+  /// If not 0, only the norms, the classifier and a change of this rank to each linear layer are trained.
+  int lora = 0;
+
+  /// Above 1, evaluation averages the outputs for so many views: a picture, its mirror image, and shifts of
+  /// both.
+  int tta = 0;
 };
 
 }  // namespace sculler

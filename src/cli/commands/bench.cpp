@@ -38,7 +38,8 @@ Result bench_step(Call& call) {
   declare_seconds(call.flags, seconds);
   TrainFlags options;
   const Material material = open_run(call, options, Purpose::stepping).material;
-  options.run.max_steps = 1;  // So a new head is fitted to no more pictures than a trial's.
+  // So a new head is fitted to no more pictures than a trial's.
+  const int64_t steps = std::exchange(options.run.max_steps, 1).value_or(INT32_MAX);
   const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
   Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)));
   recipe.schedules.set("lr", flat(1e-3));
@@ -47,11 +48,11 @@ Result bench_step(Call& call) {
                 to_string(recipe.compute), describe_batch(setup.plan()));
 
   const std::string folder = options.place.output.empty() ? "output" : options.place.output;
-  const StepTime step = time_step(setup, learner, seconds, options.run.max_steps.value_or(INT32_MAX),
-                                  options.run.profile ? folder : "");
+  const StepTime step = time_step(setup, learner, seconds, steps, options.run.profile ? folder : "");
   const int batch = setup.plan().layout.samples();
   Result result{{{"images_per_second", batch / step.seconds},
                  {"seconds_per_step", step.seconds},
+                 {"steps", step.steps},
                  {"global_batch_size", batch}},
                 fmt::format("{:.1f} images/s, at {:.4g} s a step\n", batch / step.seconds, step.seconds)};
   if (options.run.profile) result.json["profile"] = step.profile;

@@ -16,6 +16,7 @@ Result find_lr(Call& call) {
   const Material material = open_run(call, options, Purpose::stepping).material;
   data_of(material);
   options.run.max_steps = search.steps;  // So a new head is fitted to no more pictures than a trial's.
+  if (options.rate.fine_tune) options.rate.lr = search.start_lr;  // As in the run that is given the rate.
   const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
   Loaders data = setup.loaders(devices);
   Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)),

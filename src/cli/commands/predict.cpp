@@ -47,6 +47,8 @@ Result predict(Call& call) {
             {kCommon});
   flags.add("--output-type", &options.output_type, "prob, logit, or embedding for what the classifier reads",
             {kCommon});
+  flags.add("--heat-maps", &options.heat_maps,
+            "A folder for pictures of where the model found each one's class", {kCommon});
   declare_table(flags, table);
   flags.add("--no-console-results", &no_console_results, "Only write the files");
   scoring.parse(flags);

@@ -31,6 +31,7 @@ void ScoringFlags::declare(Flags& flags, unsigned of_labels) {
   flags.add("-b,--batch-size", &batch_size, "On each device [as in training, else up to 256]", {kCommon});
   flags.add("--log-freq", &log_freq, "Batches between lines of the log");
   declare_stored(flags, stored);
+  flags.add("--tta", &tta, kTtaHelp);
   know_foreign_flags(flags, /*for_training=*/false);
 }
 
@@ -46,6 +47,7 @@ StoredModel ScoringFlags::load(StoredOptions which, const Devices& devices) cons
   StoredModel model = load_model(which, devices);
   if (const DType asked = device.compute(fastest_safe_type(devices)); device.amp)
     model.recipe.compute = asked;
+  model.recipe.tta = tta;
   model.recipe = with_task(model.recipe);
   model.recipe.callbacks = {console(log_freq)};
   return model;

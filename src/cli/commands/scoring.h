@@ -14,6 +14,7 @@ struct ScoringFlags : Scoring {
   StoredOptions stored{};
   DeviceFlags device{};
   int log_freq = 10;
+  int tta = 0;
 
   void declare(Flags& flags, unsigned of_labels);
 

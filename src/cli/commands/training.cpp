@@ -58,7 +58,8 @@ Cluster read_flags(Call& call, TrainFlags& options, Purpose purpose) {
     data_dir.pop_back();
   // What was typed wins over a config's other way of saying it.
   if (flags.from_config("--global-batch-size") &&
-      (flags.overrides("--batch-size") || flags.overrides("--grad-accum-steps")))
+      (flags.overrides("--batch-size") || flags.overrides("--grad-accum-steps") ||
+       flags.overrides("--train-batch-sizes")))
     options.batch.global_batch_size.reset();
   if (flags.from_config("--fake-data") && flags.overrides("--data-dir")) options.fake_data = false;
 

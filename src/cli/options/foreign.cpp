@@ -24,7 +24,7 @@ void know_those_of_training(Flags& flags) {
        {"--drop-connect", "--local_rank 0", "--local-rank 0", "--lr-noise-std 1", "--worker-seeding all"});
   know(flags, kHarmless, kSeveral, {"--device-modules"});
   know(flags, kRefused, 0, {"--naflex-patchify-channels-first", "--save-images", "--split-bn"});
-  know(flags, kRefused, 1, {"--drop-block", "--epoch-repeats 0", "--tta 0"});
+  know(flags, kRefused, 1, {"--drop-block", "--epoch-repeats 0"});
 
   // The TPU tutorials'.
   know(flags, kHarmless, 0, {"--save-model", "--use-mp-loader", "--metrics_debug"});
@@ -40,10 +40,6 @@ void know_those_of_training(Flags& flags) {
         "--kd-student-feature-dim", "--kd-teacher-feature-dim"});
 
   // Varying resolution.
-  know(flags, kRefused, kSeveral, {"--train-img-sizes", "--train-batch-sizes", "--train-size-probs"});
-  know(
-      flags, kRefused, 1,
-      {"--train-size-schedule constant", "--train-size-schedule-spread 0.65", "--train-size-random-mix 0.1"});
   know(flags, kRefused, 1,
        {"--train-batches-per-epoch", "--train-steps-per-epoch", "--variable-batch-loss-scale none"});
   know(flags, kRefused, kSeveral,

@@ -44,6 +44,14 @@ void declare_start(Flags& flags, TrainFlags& options) {
             {.idle = to_a_kept_head});
   flags.add("--fit-head", &start.fit_head,
             "Fit a new classifier to the frozen body's features before the first epoch");
+  flags.group("Model", kOfStep | kOfUpdates);
+  flags.add("--patch-drop", &start.patch_drop,
+            "The share of its patches that a vision transformer leaves out in training",
+            {.sets = "patch_drop_rate"});
+  flags.add("--freeze-bn", &start.freeze_bn,
+            "Keep batch norm's pretrained statistics, and normalise by them in training too");
+  flags.add("--lora", &start.lora,
+            "Train only the norms, the classifier and a change of this rank to each linear layer");
 }
 
 }  // namespace sculler::cli

@@ -50,6 +50,7 @@ void declare_optimizer(Flags& flags, TrainFlags& options) {
             {.needs = "--layer-decay"});
   flags.add("--layer-decay-no-opt-scale", &optimizer.layer_decay_no_opt_scale,
             "Freeze the layers whose scale is less than this", {.needs = "--layer-decay"});
+  flags.add("--head-lr-scale", &optimizer.head_lr_scale, "The factor on the classifier's rate");
 
   flags.group("Schedule", kOfStep | kOfUpdates);
   flags.add("--epochs", &schedule.epochs, "The length of the schedule",

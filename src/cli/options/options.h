@@ -6,6 +6,9 @@
 // Each group of flags, declared over the library's options.
 namespace sculler::cli {
 
+inline constexpr auto kTtaHelp =
+    "Score the mean of this many views: the picture, its mirror image, and shifts of both";
+
 struct DeviceFlags {
   std::string device = "auto";
   std::optional<int> num_devices{};

@@ -39,6 +39,8 @@ void declare_augmentation(Flags& flags, TrainOptions& options) {
   flags.add("--ratio", &augmentation.ratio, "The range of its aspect ratio",
             {.needs = "--train-crop-mode rrc rkrc rkrr", .yields_to = "--no-aug"});
   flags.add("--hflip", &augmentation.hflip, "The chance of a mirror image", {.yields_to = "--no-aug"});
+  flags.add("--alternate-flips", &augmentation.alternate_flips,
+            "In place of --hflip, mirror each picture in every other epoch", {.yields_to = "--no-aug"});
   flags.add("--vflip", &augmentation.vflip, "The chance of an upside-down one", {.yields_to = "--no-aug"});
   flags.add("--color-jitter", &augmentation.color_jitter, "How far brightness, contrast and saturation vary",
             {.yields_to = "--no-aug"});
@@ -55,6 +57,21 @@ void declare_augmentation(Flags& flags, TrainOptions& options) {
             "bicubic, bilinear, or random for either");
   flags.add("--aug-repeats", &options.aug_repeats,
             "Show each picture this many times in a batch, and so fewer in an epoch", {.sets = "repeats"});
+
+  SizeSchedule& sizes = options.sizes;
+  const std::string progressive = "--train-size-schedule progressive";
+  flags.group("Several sizes", kOfUpdates);
+  flags.add("--train-img-sizes", &sizes.train_img_sizes,
+            "Each update draws one of these sizes; validation keeps --img-size");
+  flags.add("--train-batch-sizes", &sizes.train_batch_sizes, "On each device, for each size, in place of -b");
+  flags.add("--train-size-probs", &sizes.train_size_probs, "The weight of each size in the draw [equal]");
+  flags.add("--train-size-schedule", &sizes.train_size_schedule,
+            "constant; or progressive, which moves from the first size to the last");
+  flags.add("--train-size-schedule-spread", &sizes.train_size_schedule_spread,
+            "How many places in the list a draw strays from the epoch's size, as a deviation",
+            {.needs = progressive});
+  flags.add("--train-size-random-mix", &sizes.train_size_random_mix,
+            "The share of updates that take any size alike", {.needs = progressive});
 
   flags.group("Augmentation", kOfStep | kOfUpdates);
   flags.add("--mixup", &mixing.mixup, "Mixup's alpha; 0 is off", {kCommon});

@@ -16,6 +16,9 @@ constexpr int kLargestSmallPicture = 64;
 constexpr double kLargestAdamRate = 5e-3;
 constexpr double kLargestCoupledDecay = 5e-3;
 
+// A product of two small factors moves a weight less than a step of its own would.
+constexpr double kLoraRateFactor = 2;
+
 bool has_small_pictures(const Material& material) {
   return material.pictures &&
          std::max(material.pictures->height, material.pictures->width) <= kLargestSmallPicture;
@@ -35,18 +38,37 @@ struct Preset {
   double adam_rate = 1e-3;
   std::optional<double> sgd_rate{};  ///< None: timm's, scaled to the batch.
   std::optional<double> decoupled_decay{};
+  std::optional<double> momentum{};
   int global_batch = 32;
   std::optional<int> epochs{};
   bool is_one_cycle = false;  ///< Such a preset keeps its optimizer at any rate.
+  std::optional<Tuning> tuning{};
 };
 
-Preset find_preset(const std::string& name, const Material& material) {
-  const Words names = material.model.stored ? material.model.stored->weights().names() : Words{"running_var"};
-  const bool has_batch_norm =
-      std::ranges::any_of(names, [](Name weight) { return weight.ends_with("running_var"); });
-  // Batch norm makes a network blind to the scale of its weights. One without it needs far smaller steps.
-  if (name == "transfer" && has_batch_norm) return {.sgd_rate = 0.01, .epochs = 10};
-  if (name == "transfer") return {.adam_rate = 2e-5, .sgd_rate = 1e-4, .epochs = 10};
+// Batch norm makes a network blind to the scale of its weights. One without it needs far smaller steps of
+// SGD.
+Preset transfer_for(const Material& material) {
+  if (!material.model.stored) return {.sgd_rate = 0.01, .epochs = 10};
+  const Tuning tuning = tuning_for(material);
+  return {.adam_rate = tuning.lr,
+          .sgd_rate = tuning.has_batch_norm ? 0.01 : 1e-4,
+          .epochs = 10,
+          .tuning = tuning};
+}
+
+Preset find_preset(const TrainFlags& options, const Flags& flags, const Material& material) {
+  const std::string& name = options.preset;
+  if (name == "transfer") return transfer_for(material);
+  // In other networks, orthogonalising the updates takes a CPU longer than the step itself.
+  if (name == "small" && material.model.card.architecture.starts_with("whitened_cnn") &&
+      (!flags.given("--opt") || options.optimizer.opt == "muon"))
+    return {.opt = "muon",
+            .adam_rate = 0.03,
+            .sgd_rate = 0.05,
+            .decoupled_decay = 0.3,
+            .momentum = 0.6,
+            .global_batch = 128,
+            .epochs = 10};
   if (name == "small")
     return {.adam_rate = 2e-3, .sgd_rate = 0.05, .decoupled_decay = 0.05, .global_batch = 128, .epochs = 10};
   if (name == "text")
@@ -64,6 +86,14 @@ Preset fastais() {
           .is_one_cycle = true};
 }
 
+// fastai's two phases, of which the second has half the rate, with the settings of `transfer`.
+Preset in_two_phases(Preset transfer) {
+  transfer.adam_rate *= 2;
+  transfer.epochs = fastais().epochs;
+  transfer.is_one_cycle = true;
+  return transfer;
+}
+
 std::optional<double> given_rate(const TrainFlags& options, const Flags& flags) {
   return options.rate.lr || !flags.given("--lr-base") ? options.rate.lr : options.rate.lr_base;
 }
@@ -78,7 +108,7 @@ std::string choose_preset(const TrainFlags& options, const Flags& flags, const M
 std::string optimizer_for(const TrainFlags& options, const Flags& flags, const Preset& preset) {
   const bool is_decoupled = options.optimizer.weight_decay > kLargestCoupledDecay;
   const char* sgd = is_decoupled ? "sgdw" : "sgd";
-  if (preset.is_one_cycle) return preset.opt;
+  if (preset.is_one_cycle || preset.opt == "muon") return preset.opt;
   if (const std::optional<double> rate = given_rate(options, flags))
     return *rate > kLargestAdamRate ? sgd : "adamw";
   if (flags.given("--momentum")) return sgd;
@@ -99,13 +129,41 @@ void optimizer_layer(TrainFlags& options, Flags& flags, const Preset& preset) {
                   traits.rate * (traits.steps_as_sgd ? preset.sgd_rate.value_or(0.1) : preset.adam_rate));
   if (preset.decoupled_decay && traits.decouples_decay)
     flags.suggest(optimizer.weight_decay, *preset.decoupled_decay);
+  if (preset.momentum) flags.suggest(optimizer.momentum, *preset.momentum);
+}
+
+// Keeps what the body has learnt, in the first updates above all.
+void tuning_layer(TrainFlags& options, Flags& flags, const Material& material, const Preset& preset) {
+  constexpr double kTrainedHeadsRate = 1e-4;
+  constexpr double kNewHeadsRate = 1e-3;
+  const Dict<OptimizerTraits> traits = optimizer_traits();
+  const std::string& opt = options.optimizer.opt;
+  if (!preset.tuning || !traits.contains(opt) || traits[opt].steps_as_sgd) return;
+  const bool has_trained_head =
+      !options.model.shape.head.starts_with("fastai") &&
+      (!material.needs_new_rows || (options.model.fit_head && preset.tuning->can_fit_head));
+  const double head_scale = (has_trained_head ? kTrainedHeadsRate : kNewHeadsRate) / preset.adam_rate;
+  flags.suggest(options.optimizer.head_lr_scale, std::stod(fmt::format("{:.1e}", head_scale)));
+  // The statistics of a few pictures differ so much from the pretrained ones that the head no longer fits.
+  // But only a norm that follows its batch survives large steps.
+  const bool is_gentle = given_rate(options, flags).value_or(0) <= 3 * preset.adam_rate * traits[opt].rate;
+  if (preset.tuning->has_batch_norm && has_trained_head && is_gentle && !options.batch.sync_bn)
+    flags.suggest(options.model.freeze_bn, true);
+  if (preset.tuning->layer_decay && !options.opt_kwargs.contains("filter_bias_and_bn"))
+    flags.suggest(options.optimizer.layer_decay, preset.tuning->layer_decay);
+  // A cycle warms up within a run of any length.
+  if (std::ranges::none_of(Words{"--warmup-epochs", "--warmup-lr", "--warmup-prefix", "--min-lr",
+                                 "--cooldown-epochs", "--sched-on-updates", "--lr-cycle-limit",
+                                 "--lr-k-decay", "--lr-noise", "--opt-betas", "--momentum"},
+                           [&](const std::string& flag) { return flags.given(flag); }))
+    flags.suggest(options.schedule.sched, "onecycle");
 }
 
 void schedule_layer(ScheduleOptions& schedule, Flags& flags, const Preset& preset) {
   if (preset.epochs) flags.suggest(schedule.epochs, *preset.epochs);
   if (preset.is_one_cycle) flags.suggest(schedule.sched, "onecycle");
   // timm's own five epochs of warm-up are for runs of fifty or more.
-  const int warmup = preset.epochs ? 0 : schedule.epochs / 10;
+  const int warmup = preset.epochs ? int{preset.tuning && schedule.epochs >= 3} : schedule.epochs / 10;
   if (schedule.sched == "onecycle" || warmup >= ScheduleOptions().warmup_epochs) return;
   flags.suggest(schedule.warmup_epochs, warmup);
   if (schedule.sched != "plateau") flags.suggest(schedule.sched_on_updates, true);
@@ -126,6 +184,13 @@ void augmentation_layer(TrainFlags& options, Flags& flags, const Material& mater
       options.preset == "small" || has_glyphs(material) || (goes_on && has_small_pictures(material));
   if (material.task.framing == Task::Framing::cropped) {
     if (is_whole) keep_whole_pictures(options, flags, *material.pictures);
+    // In a few epochs a network has not yet learnt the pictures by heart.
+    if (options.preset == "small" && !has_glyphs(material) && options.schedule.epochs >= 5 &&
+        std::min(material.pictures->height, material.pictures->width) >= 32 && !flags.given("--scale") &&
+        !flags.given("--ratio")) {
+      flags.suggest(options.augmentation.train_crop_mode, "pad");
+      flags.suggest(options.augmentation.crop_padding, 2);
+    }
     if (!is_whole) flags.suggest(options.augmentation.scale, {0.5, 1});
     if ((is_whole || options.rate.fine_tune) && !(goes_on && has_own_size(material)))
       flags.suggest(options.input.crop_pct, 1);
@@ -141,6 +206,18 @@ void size_layer(InputOptions& input, Flags& flags, const PictureSizes& sizes) {
     return flags.suggest(input.input_size, {sizes.channels, sizes.height, sizes.width});
   flags.suggest(input.in_chans, sizes.channels);
   flags.suggest(input.img_size, std::max(sizes.height, sizes.width));
+}
+
+// Pretrained weights need tiny pictures enlarged. Four times is enough, and far quicker than the usual 224
+// px.
+void enlarge(InputOptions& input, Flags& flags, const Material& material) {
+  const ModelCard& card = material.model.card;
+  const int size =
+      4 * (std::max(material.pictures->height, material.pictures->width) <= 32 ? 32 : kLargestSmallPicture);
+  const bool takes_any_size = !card.fixed_input_size && !material.model.has_own_graph();
+  if (takes_any_size && material.task.framing == Task::Framing::cropped &&
+      size < std::min(card.input.height, card.input.width) && !flags.given("--input-size"))
+    flags.suggest(input.img_size, size);
 }
 
 // Under any preset or none, since a crop or a mirror image would change the answer. So would validating on
@@ -175,16 +252,28 @@ void fit_whole_pictures(TrainFlags& options, Flags& flags, const Material& mater
 }
 
 void apply_layers(TrainFlags& options, Flags& flags, const Material& material) {
-  const Preset preset = options.rate.fine_tune ? fastais() : find_preset(options.preset, material);
+  StartOptions& model = options.model;
+  // Otherwise --fine-tune takes only its two phases from fastai.
+  const bool is_fastais =
+      options.rate.fine_tune && (given_rate(options, flags) || model.shape.head.starts_with("fastai"));
+  const bool tunes = options.rate.fine_tune ? !is_fastais : options.preset == "transfer";
+  if (tunes && material.needs_new_rows && !model.head_init_scale && !model.head_init_bias && !options.probe)
+    flags.suggest(model.fit_head, true);
+  Preset preset = is_fastais               ? fastais()
+                  : options.rate.fine_tune ? in_two_phases(transfer_for(material))
+                                           : find_preset(options, flags, material);
+  if (model.lora > 0 && preset.tuning)
+    preset.adam_rate = std::min(kLargestAdamRate, kLoraRateFactor * preset.adam_rate);
   if (options.preset == "small" && !material.pictures)
     refuse("--preset small takes its size from the data; give the data's folder");
   optimizer_layer(options, flags, preset);
-  if (!flags.given("--batch-size") && !flags.given("--grad-accum-steps"))
+  if (!flags.given("--batch-size") && !flags.given("--grad-accum-steps") &&
+      options.sizes.train_batch_sizes.empty())
     flags.suggest(options.batch.global_batch_size, preset.global_batch);
+  tuning_layer(options, flags, material, preset);
   schedule_layer(options.schedule, flags, preset);
   augmentation_layer(options, flags, material);
 
-  StartOptions& model = options.model;
   const bool has_bare_weights =
       !model.initial_checkpoint.empty() && !has_own_size(material) && !has_lines(material);
   const bool takes_datas_size =
@@ -192,13 +281,12 @@ void apply_layers(TrainFlags& options, Flags& flags, const Material& material) {
   if (takes_datas_size && !material.model.has_own_graph())
     size_layer(options.input, flags, *material.pictures);
   if (options.preset == "text") flags.suggest(options.optimizer.clip_grad, 5);
-  if (options.preset == "transfer" && material.needs_new_rows && !model.head_init_scale &&
-      !model.head_init_bias && !options.probe)
-    flags.suggest(model.fit_head, true);
-  if (options.rate.fine_tune) {
+  if (tunes && model.initial_checkpoint.empty() && has_small_pictures(material))
+    enlarge(options.input, flags, material);
+  if (options.rate.fine_tune) flags.suggest(options.rate.freeze_epochs, 1);
+  if (is_fastais) {
     flags.suggest(options.optimizer.opt_betas, {0.9, 0.99});
     flags.suggest(options.optimizer.opt_eps, 1e-5);
-    flags.suggest(options.rate.freeze_epochs, 1);
     flags.suggest(options.loss.smoothing, 0);
   }
   flags.suggest(options.input.exif, true);

@@ -21,6 +21,7 @@ void declare_batches(Flags& flags, TrainFlags& options) {
   flags.add("--validation-batch-size", &options.validation_batch_size,
             "On each device, also -vb [the training batch]",
             {.is = kIncidental | kOfRun, .also = "--test-set-batch-size"});
+  flags.add("--tta", &options.tta, kTtaHelp, {kOfRun});
   flags.group("Recipe", kOfStep);
   flags.add("--sync-bn", &batch.sync_bn, "Take batch norm's statistics from all devices",
             {.sets = "sync_batch_norm"});
