@@ -49,6 +49,13 @@ def test_mistakes(tiny, colours, flags, complaint):
     assert complaint in tiny.error("train colours --model tiny --img-size 8", flags)
 
 
+def test_inspect_shows_the_models_own_size(tiny, colours):
+    tiny(
+        "inspect colours --model tiny --img-size 8 --train-img-sizes 4 6 --train-batch-sizes 4 2 --dump seen"
+    )
+    assert {Image.open(file).size for file in (tiny.folder / "seen").rglob("*.png")} == {(8, 8)}
+
+
 def test_views_are_averaged(tiny, colours):
     run = tiny("train colours --model tiny --img-size 16 --max-steps 1 --tta 3")
     model = f"--checkpoint {run['output']}/model_best"

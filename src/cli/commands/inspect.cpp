@@ -163,6 +163,7 @@ Result inspect(Call& call) {
 
   const Dataset shown = chosen();
   options.batch = {.batch_size = 1};
+  options.sizes = {};
   LoaderOptions loading = set_up(call, options, with_pictures(material, options, shown), 1)
                               .loading(options.splits.trains_on(split));
   loading.layout = {.device_batch = 32};
