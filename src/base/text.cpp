@@ -61,6 +61,8 @@ void detail::throw_missing_name(Name name, const std::vector<std::string>& known
   refuse("nothing is named '{}'; there are {}", name, abridged(known, 6));
 }
 
+double with_digits(int digits, double value) { return std::stod(fmt::format("{:.{}g}", value, digits)); }
+
 std::vector<std::string_view> pieces_of(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   for (size_t begin = 0; begin < text.size();) {

@@ -20,6 +20,9 @@ int64_t parse_size(const std::string& text, std::string_view option);
 /// "1.5 GiB".
 std::string format_bytes(double bytes);
 
+/// The nearest number that is written with so many significant digits.
+double with_digits(int digits, double value);
+
 /// The pieces of `text` between the letters of `separators`, empty ones left out.
 std::vector<std::string_view> pieces_of(std::string_view text, std::string_view separators);
 

@@ -54,13 +54,9 @@ Dict<T> merged(const Dict<T>& weights) {
 Dict<Variable> with_adapters(const Dict<Variable>& variables, const ModelInfo& model, int rank) {
   if (rank < 0 || rank > 1024) refuse("`lora` is {}; it takes a rank of 1 to 1024", rank);
   if (rank == 0) return variables;
-  const std::vector<std::string> head = classifiers_of(model);
   Dict<Variable> adapted;
-  for (const auto& entry : variables) {
-    const auto& [name, variable] = entry;
-    const auto holds_it = [&](const std::string& layer) { return entry.first.starts_with(layer + "."); };
-    const bool is_fixed =
-        variable.trained && std::ranges::none_of(head, holds_it) && !belongs_to_norm(name, variables);
+  for (const auto& [name, variable] : variables) {
+    const bool is_fixed = variable.trained && !classifier_with(name, model) && !belongs_to_norm(name, variables);
     adapted.set(name, is_fixed ? Variable{variable.shape, variable.init, false, true} : variable);
     const Dims& dims = variable.shape.dims;
     if (!is_fixed || dims.size() != 2 || !name.ends_with("weight")) continue;

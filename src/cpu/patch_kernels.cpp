@@ -92,7 +92,7 @@ class Patches {
   Dims in_, out_;
 };
 
-// Calls `visit` with each weight, its output, and its column among the patches'.
+// Calls `visit` with each weight, and its place in [columns of the patches, outputs].
 template <class Visit>
 void for_each_weight(const Array& weight, const Visit& visit) {
   constexpr int64_t kOutputsAtOnce = 16;
@@ -110,7 +110,6 @@ void for_each_weight(const Array& weight, const Visit& visit) {
   });
 }
 
-// [columns of the patches, outputs].
 Scratch weights_by_column(const Array& weight) {
   Scratch matrix(weight.size());
   for_each_weight(weight, [to = matrix.at(0)](float value, int64_t place) { to[place] = value; });

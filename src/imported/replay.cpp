@@ -24,17 +24,14 @@ Init first_values(const ModelGraph& graph, const std::string& name, const std::s
 
 // All of them, used or not, so that the module takes them back.
 Tensors declare_weights(const ModelGraph& graph, const Scope& s, int64_t classes) {
-  const std::vector<std::string> classifiers = classifiers_of(graph.info);
   Tensors weights;
   for (const auto& [name, variable] : graph.weights) {
-    const auto owner = std::ranges::find_if(
-        classifiers, [&weight = name](const std::string& layer) { return weight.starts_with(layer + "."); });
-    const bool has_classes = owner != classifiers.end();
-    if (has_classes && classes == 0) continue;
+    const std::optional<std::string> classifier = classifier_with(name, graph.info);
+    if (classifier && classes == 0) continue;
     Dims dims = variable.shape.dims;
-    if (has_classes) dims[0] = classes;
+    if (classifier) dims[0] = classes;
     expect_within_limits(dims);
-    const Init init = first_values(graph, name, has_classes ? *owner : "");
+    const Init init = first_values(graph, name, classifier.value_or(""));
     const DType dtype = variable.shape.dtype;
     const bool changes = graph.training.updates.contains(name);
     weights.set(name, variable.trained ? s.param(name, dims, init)

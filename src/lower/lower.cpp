@@ -59,6 +59,14 @@ Port with_rows_scaled(Port port, int times, int parts) {
   return port;
 }
 
+void count_uses(const Block& block, Uses& uses) {
+  for (const Tensor& result : block.results) ++uses[result];
+  for (const auto& node : block.nodes) {
+    for (const Tensor& input : node->inputs) ++uses[input];
+    for (const auto& inner : node->blocks) count_uses(*inner, uses);
+  }
+}
+
 std::shared_ptr<const Block> simplify(const Block& function, int devices, const Lowerings& overrides) {
   const graph::Rewrite rewrite = [&](const Node& node, const Values& operands) -> std::optional<Values> {
     if (const auto own = overrides.find(node.kind()); own != overrides.end()) {
@@ -108,7 +116,11 @@ Module lower(const TensorFn& function, const Signature& inputs, const Options& o
   interface.aliases = module.donated;
   auto simple = simplify(*traced, options.devices, options.overrides);
   // What the overrides have traced may need lowering in its turn.
-  if (!options.overrides.empty()) simple = simplify(*simple, options.devices, {});
+  if (!options.overrides.empty()) {
+    Uses uses;
+    count_uses(*simple, uses);
+    simple = simplify(*simple, options.devices, options.fusions ? options.fusions(uses) : Lowerings());
+  }
   module.text = print_module(*simple, interface);
   return module;
 }

@@ -13,6 +13,9 @@ using Lowering =
 
 using Lowerings = std::map<graph::Kind, Lowering>;
 
+/// For each value, how many nodes and results take it.
+using Uses = graph::TensorMap<int>;
+
 /// An input or output of a program. Its shape is global.
 struct Port {
   Shape shape{};
@@ -33,6 +36,9 @@ struct Options {
 
   /// An input whose name begins with one of these gives its memory to the output of the same name.
   std::vector<std::string> donate{};
+
+  /// A second pass, over what the overrides have left. It may trace only what needs no further lowering.
+  Lowerings (*fusions)(const Uses& uses) = nullptr;
 };
 
 struct Module {

@@ -25,6 +25,13 @@ std::vector<std::string> classifiers_of(const ModelInfo& info) {
   return layers;
 }
 
+std::optional<std::string> classifier_with(Name weight, const ModelInfo& info) {
+  for (const std::string& layer : classifiers_of(info)) {
+    if (weight.starts_with(layer + ".")) return layer;
+  }
+  return std::nullopt;
+}
+
 Groups parameter_groups_of(const ModelInfo& info) {
   if (!info.parameter_groups.empty()) return info.parameter_groups;
   Groups groups{{""}, {}};

@@ -15,6 +15,9 @@ bool belongs_to_norm(const std::string& name, const Dict<Variable>& variables);
 /// The layers whose weights depend on the number of classes.
 std::vector<std::string> classifiers_of(const ModelInfo& info);
 
+/// The one of those that a weight is of, if any.
+std::optional<std::string> classifier_with(Name weight, const ModelInfo& info);
+
 /// ModelInfo::parameter_groups, with its default filled in.
 Groups parameter_groups_of(const ModelInfo& info);
 

@@ -74,7 +74,7 @@ void add_heat_maps(Review& review, const Learner& learner, const Arrays& weights
   });
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Review::Picture, name, truth, predicted, loss, jpeg, heat_map)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Review::Picture, name, truth, predicted, loss, jpeg, heat_map)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Review, epoch, classes, confusion, points, worst)
 
 std::string to_mistakes_json(const Review& review) {
@@ -84,8 +84,9 @@ std::string to_mistakes_json(const Review& review) {
 }
 
 Review parse_mistakes_json(Name text) try {
-  const nlohmann::json saved = nlohmann::json::parse(text);
+  nlohmann::json saved = nlohmann::json::parse(text);
   expect_known_version(saved.at("version"), kMistakesVersion);
+  for (nlohmann::json& picture : saved.at("worst")) picture.emplace("heat_map", "");  // It is optional.
   Review review = saved;
   for (const auto& [pair, count] : review.confusion) {
     if (std::min(pair.first, pair.second) < 0 ||

@@ -1,18 +1,14 @@
 // Settings for fine-tuning that follow from the weights themselves.
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "base/convert.h"
-#include "models/families.h"
+#include "base/text.h"
 #include "sculler/run/setup.h"
 #include "train/head.h"
 
 namespace sculler {
 namespace {
-
-double with_two_digits(double value) { return std::stod(fmt::format("{:.1e}", value)); }
 
 // The median over the layers of their weights' root mean square.
 double typical_size(const Arrays& weights) {
@@ -39,14 +35,17 @@ Tuning tuning_for(const Material& material) {
   constexpr double kFirstLayersShare = 0.04;
   const ModelSource& model = material.model;
   const Arrays weights = model.stored.value().weights();
-  const ModelInfo info = architecture_for(model.card.architecture, model.card.options).info;
-  Tuning tuning{.lr = with_two_digits(std::clamp(kShareOfWeight * typical_size(weights), 1e-6, 5e-3))};
+  ModelOptions options = model.card.options;
+  options.num_classes = std::max<int64_t>(1, material.task.outputs.count);
+  const Model with_new_head = create_model(model.card.architecture, options).with_input(model.card.input);
+  const ModelInfo& info = with_new_head.info();
+  Tuning tuning{.lr = with_digits(2, std::clamp(kShareOfWeight * typical_size(weights), 1e-6, 5e-3))};
   // A shallow network has no layers that are worth sparing.
   if (info.groups.size() > 5)
-    tuning.layer_decay = with_two_digits(std::pow(kFirstLayersShare, 1.0 / (info.groups.size() - 1)));
+    tuning.layer_decay = with_digits(2, std::pow(kFirstLayersShare, 1.0 / (info.groups.size() - 1)));
   tuning.has_batch_norm =
       std::ranges::any_of(weights.names(), [](Name name) { return name.ends_with("running_var"); });
-  tuning.can_fit_head = material.task.head_loss && pictures_for_head(material.task.outputs.count) > 0;
+  tuning.can_fit_head = can_fit_head(with_new_head, material.task, options.num_classes);
   return tuning;
 }
 

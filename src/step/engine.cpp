@@ -66,24 +66,26 @@ Buffers Engine::send(const StepInputs& from_host) const {
   return sent;
 }
 
-Buffers Engine::compile(const Program& program, Buffers inputs, const Buffers& sent, Name what) {
-  inputs.merge(sent);
-  inputs.merge(frozen_);
-  // A compile can take minutes, which would look like a hang.
+Buffers Engine::all_inputs(Buffers state, const Buffers& sent) const {
+  state.merge(sent);
+  state.merge(frozen_);
+  return state;
+}
+
+// A compile can take minutes, which would look like a hang.
+void Engine::announcing_compiles(const Program& program, Name what, const std::function<void()>& use) {
   const int before = program.compiles();
   if (before == 0) logging::show_status(fmt::format("Compiling the {} step", what));
   const double began = seconds_compiling();
-  compile_for(program, inputs);
-  if (program.compiles() == before) return inputs;
+  use();
+  if (program.compiles() == before) return;
   ++compiles_;
   logging::show_status("");
   logging::info("The {} step was ready in {:.1f} s.", what, seconds_compiling() - began);
-  return inputs;
 }
 
-Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
-                              int frozen_groups, const std::optional<Requests>& requests,
-                              bool only_compiles) {
+std::pair<const Engine::Training&, Buffers> Engine::prepare_training(const HostBatch& batch, const BatchLayout& usual,
+                              const Occasion& occasion, int frozen_groups, const std::optional<Requests>& requests) {
   const profile::Span span("uploading");
   const BatchLayout layout = batch.layout.value_or(usual);
   const StepInputs from_host =
@@ -95,11 +97,27 @@ Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& usual, 
     trainings_.emplace(
         kind, Training{jit(devices_, step.function, {.donate = state_prefixes()}), StateLayout(step.state)});
   }
-  return [this, &training = trainings_.at(kind), sent = send(from_host), only_compiles] {
+  return {trainings_.at(kind), send(from_host)};
+}
+
+Launch Engine::stage_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
+                              int frozen_groups, const std::optional<Requests>& requests) {
+  return [this, prepared = prepare_training(batch, usual, occasion, frozen_groups, requests)] {
     const profile::Span launching("launching");
-    const Buffers inputs = compile(training.program, store_.buffers(training.state), sent, "training");
-    return only_compiles ? Buffers() : training.program(inputs);
+    const Training& training = prepared.first;
+    const Buffers inputs = all_inputs(store_.buffers(training.state), prepared.second);
+    Buffers results;
+    announcing_compiles(training.program, "training", [&] { results = training.program(inputs); });
+    return results;
   };
+}
+
+void Engine::compile_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
+                              int frozen_groups, const std::optional<Requests>& requests) {
+  const auto prepared = prepare_training(batch, usual, occasion, frozen_groups, requests);
+  const Training& training = prepared.first;
+  const Buffers inputs = all_inputs(store_.buffers(training.state), prepared.second);
+  announcing_compiles(training.program, "training", [&] { compile_for(training.program, inputs); });
 }
 
 Estimate Engine::training_memory() const {
@@ -132,7 +150,9 @@ Launch Engine::stage_evaluation(Evaluator& evaluator, Weights which, const HostB
     Buffers inputs;
     inputs.merge(state.under(is_averaged ? kEma : kModel), kModel);
     inputs.merge(state.under(kStepState), kStepState);
-    return (*evaluator.program)(compile(*evaluator.program, std::move(inputs), sent, "validation"));
+    Buffers results;
+    announcing_compiles(*evaluator.program, "validation", [&] { results = (*evaluator.program)(all_inputs(inputs, sent)); });
+    return results;
   };
 }
 

@@ -35,10 +35,13 @@ class Engine {
 
   // These upload a step's inputs. It takes the state as that is at its launch.
   Launch stage_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
-                        int frozen_groups, const std::optional<Requests>& requests,
-                        bool only_compiles = false);
+                        int frozen_groups, const std::optional<Requests>& requests);
   Launch stage_evaluation(Evaluator& evaluator, Weights which, const HostBatch& batch, int64_t number,
                           const std::optional<Requests>& requests);
+
+  /// Compiles the program that stage_training would launch.
+  void compile_training(const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion,
+                        int frozen_groups, const std::optional<Requests>& requests);
 
   /// Of the hungriest training step that has been compiled.
   Estimate training_memory() const;
@@ -60,8 +63,15 @@ class Engine {
 
   Buffers send(const StepInputs& from_host) const;
 
-  /// Returns all of the program's inputs.
-  Buffers compile(const Program& program, Buffers inputs, const Buffers& sent, Name what);
+  /// The training step for a batch, and its inputs from the host, on their way.
+  std::pair<const Training&, Buffers> prepare_training(const HostBatch& batch, const BatchLayout& usual,
+                                                       const Occasion& occasion, int frozen_groups,
+                                                       const std::optional<Requests>& requests);
+
+  Buffers all_inputs(Buffers state, const Buffers& sent) const;
+
+  /// Calls `use`, and tells the user of any compile of `program` that it makes.
+  void announcing_compiles(const Program& program, Name what, const std::function<void()>& use);
 
   Devices devices_;
   Recipe recipe_;

@@ -10,7 +10,7 @@ namespace sculler {
 Dict<Schedule> one_cycle_schedules(const OneCycle& cycle, const ModelInfo& model) {
   if (!(cycle.lr >= 0 && (!cycle.first_lr || std::min(cycle.lr, *cycle.first_lr) > 0) && cycle.div > 0 &&
         cycle.div_final > 0)) {
-    refuse("a cycle's learning rates and divisors must be positive");
+    refuse("a cycle's divisors must be positive, and so must its learning rates, but for a single rate of 0");
   }
   if (!(cycle.pct_start > 0 && cycle.pct_start < 1))
     refuse("a cycle peaks at {} of the fit; give a share between 0 and 1", cycle.pct_start);

@@ -108,10 +108,9 @@ class Fitting {
     for (size_t i = 0; const LoaderOptions& one : options_by_size(training_.options())) {
       if (!sizes.train_size_probs.empty() && sizes.train_size_probs[i++] == 0) continue;
       at_place(fmt::format("the size {} of `train_img_sizes`", one.input.width), [&] {
-        impl_.engine.stage_training(synthetic_batch(one, 1, train.fields ? train.fields(0) : Arrays()),
+        impl_.engine.compile_training(synthetic_batch(one, 1, train.fields ? train.fields(0) : Arrays()),
                                     one.layout, impl_.occasion_at(impl_.progress, schedules_),
-                                    history_.frozen_groups, requests,
-                                    /*only_compiles=*/true)();
+                                    history_.frozen_groups, requests);
       });
     }
   }

@@ -58,6 +58,10 @@ int64_t pictures_for_head(int64_t classes) {
   return pictures * classes <= kMostLogits ? pictures : 0;
 }
 
+bool can_fit_head(const Model& model, const Task& task, int64_t classes) {
+  return task.head_loss && pictures_for_head(classes) > 0 && has_linear_head(model);
+}
+
 FittedHead fit_head(const Devices& devices, const Recipe& recipe, Loader& loader, int64_t kept_rows) {
   logging::info("Fitting the classifier to the features of {} pictures.", loader.dataset().size);
   const Arrays rows = features_of(devices, recipe, loader);

@@ -16,6 +16,9 @@ bool has_linear_head(const Model& model);
 /// memory.
 int64_t pictures_for_head(int64_t classes);
 
+/// Whether fit_head can start a model's classifier for a task of so many classes.
+bool can_fit_head(const Model& model, const Task& task, int64_t classes);
+
 struct FittedHead {
   Arrays weights;  ///< The whole model's.
   double loss;     ///< The mean of the task's `head_loss`.

@@ -267,12 +267,9 @@ Recipe stored_recipe(const ModelSource& source, const ModelCard& card, const Arr
 
   const Model body(whole.info().features, whole.info());
   const Dict<Variable> variables = outline_of(body).variables;
-  const std::vector<std::string> classifiers = classifiers_of(whole.info());
   Arrays weights;
-  for (const auto& entry : stored) {
-    const auto holds_it = [&](const std::string& layer) { return entry.first.starts_with(layer + "."); };
-    if (variables.contains(entry.first) || std::ranges::none_of(classifiers, holds_it))
-      weights.set(entry.first, entry.second);
+  for (const auto& [name, weight] : stored) {
+    if (variables.contains(name) || !classifier_with(name, whole.info())) weights.set(name, weight);
   }
   recipe.model = body;
   recipe.weights = weights_for(body, source, weights, how);

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/options/options.h"
 
 namespace sculler::cli {
@@ -143,7 +144,7 @@ void tuning_layer(TrainFlags& options, Flags& flags, const Material& material, c
       !options.model.shape.head.starts_with("fastai") &&
       (!material.needs_new_rows || (options.model.fit_head && preset.tuning->can_fit_head));
   const double head_scale = (has_trained_head ? kTrainedHeadsRate : kNewHeadsRate) / preset.adam_rate;
-  flags.suggest(options.optimizer.head_lr_scale, std::stod(fmt::format("{:.1e}", head_scale)));
+  flags.suggest(options.optimizer.head_lr_scale, with_digits(2, head_scale));
   // The statistics of a few pictures differ so much from the pretrained ones that the head no longer fits.
   // But only a norm that follows its batch survives large steps.
   const bool is_gentle = given_rate(options, flags).value_or(0) <= 3 * preset.adam_rate * traits[opt].rate;
@@ -171,7 +172,7 @@ void schedule_layer(ScheduleOptions& schedule, Flags& flags, const Preset& prese
 
 void keep_whole_pictures(TrainFlags& options, Flags& flags, const PictureSizes& sizes) {
   // The only crop that these allow is the whole picture.
-  const double ratio = std::stod(fmt::format("{:.6g}", static_cast<double>(sizes.width) / sizes.height));
+  const double ratio = with_digits(6, static_cast<double>(sizes.width) / sizes.height);
   flags.suggest(options.augmentation.scale, {1, 1});
   flags.suggest(options.augmentation.ratio, {ratio, ratio});
   flags.suggest(options.augmentation.hflip, 0);
