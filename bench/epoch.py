@@ -44,7 +44,7 @@ def sculler_rates(work: Path, options: argparse.Namespace) -> list[float]:
 
 
 def timm_rates(work: Path, options: argparse.Namespace) -> list[float]:
-    update = pytorch_update(options.model, options.dtype, WAYS[options.device][-1], options.device)
+    update = pytorch_update(options.model, options.dtype, WAYS[options.device][1], options.device)
     loader = create_loader(
         create_dataset("", str(work / "train")),
         input_size=(3, 224, 224),

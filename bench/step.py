@@ -1,7 +1,7 @@
 """Times `sculler bench step` beside the same step in PyTorch, and prints a table.
 
 Both sides normalise uint8 pictures, and run the model, a smoothed cross-entropy and Nesterov SGD with weight
-decay, on every core or on one GPU. PyTorch runs in two ways. They take turns, and each one's best counts.
+decay, on every core or on one GPU. PyTorch runs in several ways. All take turns, and medians count.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import timm
@@ -20,8 +21,15 @@ from timm.loss import LabelSmoothingCrossEntropy
 from timm.optim import create_optimizer_v2
 
 SCULLER = os.environ.get("SCULLER_COMMAND") or Path(__file__).resolve().parent.parent / "build/bin/sculler"
-MODELS = ["resnet50", "vit_tiny_patch16_224", "convnext_atto", "efficientnet_b0", "mobilenetv3_large_100"]
-WAYS = {"cpu": ["contiguous", "channels-last"], "cuda": ["channels-last", "compiled"]}
+MODELS = [
+    "resnet18",
+    "resnet50",
+    "vit_tiny_patch16_224",
+    "convnext_atto",
+    "efficientnet_b0",
+    "mobilenetv3_large_100",
+]
+WAYS = {"cpu": ["contiguous", "channels-last", "compiled"], "cuda": ["channels-last", "compiled"]}
 
 Step = Callable[[], torch.Tensor]
 
@@ -72,11 +80,11 @@ def time_pytorch(step: Step, options: argparse.Namespace) -> float:
     return float(options.batch_size * options.steps / (time.perf_counter() - began))
 
 
-def time_sculler(name: str, dtype: str, options: argparse.Namespace) -> float:
+def time_sculler(name: str, dtype: str, options: argparse.Namespace, what: str = "step") -> float:
     torch.cuda.empty_cache()
     flags = f"--model {name} -b {options.batch_size} --max-steps {options.steps} --amp --amp-dtype {dtype}"
     flags += f" --device {options.device} --num-devices 1 --seconds 1e9 --json"
-    done = subprocess.run([SCULLER, "bench", "step", *flags.split()], capture_output=True, text=True)
+    done = subprocess.run([SCULLER, "bench", what, *flags.split()], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     sys.stderr.writelines(
@@ -85,16 +93,26 @@ def time_sculler(name: str, dtype: str, options: argparse.Namespace) -> float:
     return float(json.loads(done.stdout)["images_per_second"])
 
 
-def compare(name: str, dtype: str, options: argparse.Namespace) -> float:
-    steps = [pytorch_step(name, dtype, way, options) for way in WAYS[options.device]]
-    rounds = [
-        (time_sculler(name, dtype, options), *(time_pytorch(step, options) for step in steps))
-        for _ in range(options.rounds)
-    ]
-    ours, first, second = map(max, zip(*rounds, strict=True))
-    ratio = float(ours / max(first, second))
-    print(f"| `{name}` | {dtype} | {ours:.1f} | {first:.1f} | {second:.1f} | {ratio:.2f} |", flush=True)
+def print_comparison(name: str, timers: list[Callable[[], float] | None], rounds: int) -> float:
+    """The timers take turns. Returns the first one's median over the best of the others'."""
+    rates = [[timer() if timer else 0 for timer in timers] for _ in range(rounds)]
+    medians = [statistics.median(column) for column in zip(*rates, strict=True)]
+    ratio = float(medians[0] / max(medians[1:]))
+    cells = " | ".join(f"{rate:.1f}" if rate else "fails" for rate in medians)
+    print(f"| {name} | {cells} | {ratio:.2f} |", flush=True)
     return ratio
+
+
+def compare(name: str, dtype: str, options: argparse.Namespace) -> float:
+    torch.compiler.reset()  # It gives up on a function after a few models.
+    timers: list[Callable[[], float] | None] = [partial(time_sculler, name, dtype, options)]
+    for way in WAYS[options.device]:
+        try:
+            timers.append(partial(time_pytorch, pytorch_step(name, dtype, way, options), options))
+        except torch._dynamo.exc.TorchDynamoException as error:
+            print(f"torch.compile fails on {name}: {str(error)[:300]}", file=sys.stderr)
+            timers.append(None)
+    return print_comparison(f"`{name}` | {dtype}", timers, options.rounds)
 
 
 def main() -> None:
@@ -105,17 +123,20 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", default=["float32"] + ["bfloat16"] * has_bfloat16)
     parser.add_argument("-b", "--batch-size", type=int, default=16)
     parser.add_argument("--steps", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
 
     machine = torch.cuda.get_device_name() if options.device == "cuda" else "the CPU"
     print(f"Images/s on {machine} at batch {options.batch_size}, beside PyTorch {torch.__version__}")
-    print("| model | type | sculler | PyTorch, {} | {} | ratio |".format(*WAYS[options.device]))
-    print("|---|---|--:|--:|--:|--:|")
+    ways = WAYS[options.device]
+    print(f"| model | type | sculler | PyTorch, {' | '.join(ways)} | ratio |")
+    print("|---|---|" + "--:|" * (len(ways) + 2))
     for dtype in options.dtypes:
         ratios = [compare(name, dtype, options) for name in options.models]
         if len(ratios) > 1:
-            print(f"| geometric mean | {dtype} | | | | {statistics.geometric_mean(ratios):.2f} |")
+            print(
+                f"| geometric mean | {dtype} |{' |' * (len(ways) + 1)} {statistics.geometric_mean(ratios):.2f} |"
+            )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,9 @@ from command import Sculler
 from stub_cuda import with_stub_gpu
 from toy_data import write_colours
 
+# onnxruntime would report to its makers, and tests talk only to loopback.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):

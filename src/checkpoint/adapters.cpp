@@ -56,7 +56,8 @@ Dict<Variable> with_adapters(const Dict<Variable>& variables, const ModelInfo& m
   if (rank == 0) return variables;
   Dict<Variable> adapted;
   for (const auto& [name, variable] : variables) {
-    const bool is_fixed = variable.trained && !classifier_with(name, model) && !belongs_to_norm(name, variables);
+    const bool is_fixed =
+        variable.trained && !classifier_with(name, model) && !belongs_to_norm(name, variables);
     adapted.set(name, is_fixed ? Variable{variable.shape, variable.init, false, true} : variable);
     const Dims& dims = variable.shape.dims;
     if (!is_fixed || dims.size() != 2 || !name.ends_with("weight")) continue;

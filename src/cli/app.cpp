@@ -70,6 +70,8 @@ const Dict<Command>& commands() {
       {"bench input", {bench_input, "Time the input pipeline alone", {"photos/ --aa rand-m9"}}},
       {"bench step",
        {bench_step, "Time the training step alone, on synthetic data", {"--model resnet50 -b 16"}}},
+      {"bench inference",
+       {bench_inference, "Time the model's predictions alone, likewise", {"--model resnet50 -b 32"}}},
       {"launch", {launch, "Start a program on many hosts: sculler launch [FLAGS] -- sculler train ..."}},
       {"models", {models, "List the models, or those whose names match a pattern", {"'vit_*'"}}},
       {"devices", {devices, "Show the devices and their plugin", {"--self-test"}}},
@@ -87,7 +89,7 @@ std::string introduction_to(const std::string& name) {
 
 std::string usage() {
   std::string text = "Usage: sculler COMMAND [FLAGS]\n\n";
-  for (const auto& [name, command] : commands()) text += fmt::format("  {:<13}{}\n", name, command.summary);
+  for (const auto& [name, command] : commands()) text += fmt::format("  {:<17}{}\n", name, command.summary);
   return text + "\nsculler COMMAND --help lists a command's flags.\n";
 }
 
@@ -95,7 +97,7 @@ std::string usage() {
 std::string take_command(Words& arguments) {
   const bool is_bench = arguments[0] == "bench";
   if (is_bench && (arguments.size() == 1 || arguments[1].starts_with('-')))
-    refuse("bench takes input or step");
+    refuse("bench takes input, step or inference");
   std::string name = is_bench                      ? "bench " + arguments[1]
                      : arguments[0] == "inference" ? "predict"
                                                    : arguments[0];

@@ -12,10 +12,15 @@ target_compile_options(sculler_cpu PRIVATE -fno-trapping-math)
 # XLA's header gives struct members the names of their types, which GCC otherwise refuses.
 set_source_files_properties(handlers.cpp PROPERTIES COMPILE_OPTIONS -fpermissive)
 
-# oneDNN takes other paths on other machines.
+# The kernels take other paths on other machines.
 if(SCULLER_TESTS)
-  add_test(NAME cpu_many_threads COMMAND cpu_test --gtest_brief=1 --gtest_filter=Shapes.*)
-  set_tests_properties(cpu_many_threads PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=16;OMP_WAIT_POLICY=passive")
-  add_test(NAME cpu_avx2 COMMAND cpu_test --gtest_brief=1 --gtest_filter=Shapes.*)
-  set_tests_properties(cpu_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+  function(test_again name filter)
+    add_test(NAME cpu_${name} COMMAND cpu_test --gtest_brief=1 --gtest_filter=${filter})
+    set_tests_properties(cpu_${name} PROPERTIES DEPENDS cpu SKIP_RETURN_CODE 77
+                         ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;${ARGN}")
+  endfunction()
+  test_again(many_threads Shapes.*:Fusion.* OMP_NUM_THREADS=16 OMP_WAIT_POLICY=passive)
+  foreach(instructions AVX512_CORE AVX2 SSE41)
+    test_again(${instructions} * ONEDNN_MAX_CPU_ISA=${instructions})
+  endforeach()
 endif()

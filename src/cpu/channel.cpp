@@ -73,17 +73,16 @@ Lowered lower_activation_grad(Activation activation, const Node& /*node*/, const
                              : std::nullopt;
 }
 
-Lowered lower_relu(const Node& /*node*/, const Values& in) {
+Lowered lower_relu(const Node& node, const Values& in) {
   const Node& source = Node::of(in[0]);
-  if (is_bare_affine(in[0])) return activate(Activation::relu, source.inputs);
-  if (source.kind() != Kind::add) return std::nullopt;
   for (const int side : {0, 1}) {
-    if (!is_bare_affine(source.inputs[side])) continue;
+    if (source.kind() != Kind::add || !is_bare_affine(source.inputs[side])) continue;
     Values operands = Node::of(source.inputs[side]).inputs;
     operands.push_back(source.inputs[1 - side]);
     return activate(Activation::relu, operands);
   }
-  return std::nullopt;
+  return is_bare_affine(in[0]) || in[0].rank() == 4 ? lower_activation(Activation::relu, node, in)
+                                                    : std::nullopt;
 }
 
 // Where a residual branch forks, the two cotangents are added on the way.

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpu/elements.h"
+#include "cpu/epilogue.h"
 #include "cpu/functions.h"
 #include "cpu/rows.h"
 
@@ -57,14 +58,13 @@ void moments_of(const Call& call) {
   }
 }
 
-// The first four inputs of a call.
 template <class T>
 struct Affine {
-  explicit Affine(const Call& call)
-      : x(elements<T>(call.in[0])),
-        mean(elements<float>(call.in[1])),
-        scale(elements<float>(call.in[2])),
-        shift(elements<float>(call.in[3])) {}
+  Affine(const Array& input, std::span<const Array> vectors)
+      : x(elements<T>(input)),
+        mean(elements<float>(vectors[0])),
+        scale(elements<float>(vectors[1])),
+        shift(elements<float>(vectors[2])) {}
 
   float centred(int64_t i, int64_t c) const { return x[i] - mean[c]; }
   float operator()(int64_t i, int64_t c) const { return centred(i, c) * scale[c] + shift[c]; }
@@ -73,26 +73,50 @@ struct Affine {
   const float *mean, *scale, *shift;
 };
 
+// "channel_affine" of a part of `x`, whose other operands are the call's from `first` on.
 template <class T>
-void affine_of(const Call& call) {
-  const Affine<T> affine(call);
-  T* y = elements<T>(call.out[0]);
-  if (call.in.size() > 4) {
-    return for_each_element(Rows(call.in[0]),
-                            [=, added = elements<T>(call.in[4])](int64_t /*chunk*/, int64_t i, int64_t c) {
-                              y[i] = activated<Activation::relu>(affine(i, c) + added[i]).value;
-                            });
-  }
-  with_activation(call.settings[0], [&](auto kind) {
-    for_each_element(Rows(call.in[0]), [=](int64_t /*chunk*/, int64_t i, int64_t c) {
-      y[i] = activated<kind.value>(affine(i, c)).value;
+Epilogue affine_in_parts(const Array& x, const Call& call, size_t first) {
+  const Affine<T> affine(x, std::span(call.in).subspan(first));
+  Epilogue apply;
+  const auto adding = [&, y = elements<T>(call.out[0]), width = x.dims().back()](auto residual) {
+    with_activation(call.settings.back(), [&](auto kind) {
+      apply = [affine, residual, y, width](Range rows, Range channels) {
+        const Affine<T> own = affine;  // Stores cannot alias these copies.
+        const auto added = residual;
+        T* const to = y;
+        const int64_t end = channels.end();
+        for (int64_t row = rows.first * width, last = rows.end() * width, step = width; row < last;
+             row += step) {
+#pragma omp simd
+          for (int64_t c = channels.first; c < end; ++c)
+            to[row + c] = activated<decltype(kind)::value>(added(own(row + c, c), row + c)).value;
+        }
+      };
     });
+  };
+  if (call.in.size() > first + 3) {
+    adding([other = elements<T>(call.in.back())](float value, int64_t i) { return value + other[i]; });
+  } else {
+    adding([](float value, int64_t /*i*/) { return value; });
+  }
+  return apply;
+}
+
+Epilogue affine_for(const Array& x, const Call& call, size_t first) {
+  return (x.dtype() == DType::bf16 ? affine_in_parts<Bfloat16> : affine_in_parts<float>)(x, call, first);
+}
+
+void affine_of(const Call& call) {
+  const Rows rows(call.in[0]);
+  const Epilogue apply = affine_for(call.in[0], call, 1);
+  for_each_chunk(rows.chunks, [&](int64_t chunk) {
+    apply(Range{0, rows.count}.from(chunk * Rows::kPerChunk, Rows::kPerChunk), {0, rows.channels});
   });
 }
 
 template <class T>
 void activation_grad_of(const Call& call) {
-  const Affine<T> affine(call);
+  const Affine<T> affine(call.in[0], std::span(call.in).subspan(1));
   const T* dy = elements<T>(call.in[4]);
   T* dz = elements<T>(call.out[0]);
   with_activation(call.settings[0], [&](auto kind) {
@@ -199,7 +223,7 @@ void squared_norm(const Call& call) {
 
 Dict<Kernel> kernels() {
   return {{"channel_moments", by_type<moments_of<float>, moments_of<Bfloat16>>},
-          {"channel_affine", by_type<affine_of<float>, affine_of<Bfloat16>>},
+          {"channel_affine", affine_of},
           {"channel_sums", by_type<sums_of<float>, sums_of<Bfloat16>>},
           {"channel_grad", by_type<channel_grad_of<float>, channel_grad_of<Bfloat16>>},
           {"activation_grad", by_type<activation_grad_of<float>, activation_grad_of<Bfloat16>>},
@@ -216,6 +240,12 @@ HWY_AFTER_NAMESPACE();
 namespace sculler::cpu {
 
 HWY_EXPORT(kernels);
+HWY_EXPORT(affine_for);
+
+Epilogue epilogue_of(const Call& call) {
+  if (call.in.size() == 2) return [](Range /*rows*/, Range /*channels*/) {};
+  return HWY_DYNAMIC_DISPATCH(affine_for)(call.out[0], call, 2);
+}
 
 Dict<Kernel> channel_kernels() { return HWY_DYNAMIC_DISPATCH(kernels)(); }
 

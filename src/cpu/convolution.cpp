@@ -143,12 +143,6 @@ bool has_instructions(dnnl::cpu_isa set) {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
 }
 
-// They are ahead of oneDNN with AVX2, and have not been measured with AVX-512.
-bool suits_patches(const graph::Window& window) {
-  return window.groups == 1 && window.dilation == graph::Window().dilation &&
-         !has_instructions(dnnl::cpu_isa::avx512_core);
-}
-
 // Outside these cases oneDNN 2.6 and 3.13 give garbage, crash or hang, which the test of random windows
 // finds.
 std::optional<DType> sound_type(const graph::Node& node, const graph::Values& in) {
@@ -177,7 +171,8 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
   if (std::optional<Tensor> special = is_pointwise(window) ? as_product(node, in) : as_depthwise(node, in))
     return graph::Values{*special};
   if (std::optional<Tensor> by_tiles = as_winograd(node, in)) return graph::Values{*by_tiles};
-  const bool is_own = suits_patches(window);
+  const bool is_own =
+      window.groups == 1 && window.dilation == graph::Window().dilation && prefers_own_products();
   if (!is_own && node.kind() == Kind::convolution_weight_grad) drop_unused_columns(in, window);
   const std::optional<DType> sound = is_own ? DType::f32 : sound_type(node, in);
   if (!sound) return std::nullopt;
@@ -191,6 +186,8 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
 }  // namespace
 
 DType product_type(DType dtype) { return dtype == DType::bf16 && has_bfloat16() ? DType::bf16 : DType::f32; }
+
+bool prefers_own_products() { return !has_instructions(dnnl::cpu_isa::avx512_core); }
 
 bool has_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
 

@@ -8,6 +8,9 @@ namespace sculler::cpu {
 /// The lowerings that call the kernels.
 const lower::Lowerings& overrides();
 
+/// Joins those calls with what follows them; see lower::Options.
+lower::Lowerings fusions(const lower::Uses& uses);
+
 /// The lowerings of collectives for one program that runs on `devices` devices in each of several processes.
 lower::Lowerings collective_overrides(int devices);
 

@@ -1,163 +1,189 @@
-// A task is a band of rows of one picture. For each vector of channels in turn it copies what the band needs
-// into a dense f32 patch with its padding, so that the loops over the taps have no edges, types or tails.
+// A thread goes down the rows of the output. It keeps the rows that the window covers as f32, with their
+// padding, so that the loops over the taps have no edges, types or tails, and memory is read and written in
+// order.
 
+#include "base/arithmetic.h"
 #include "cpu/elements.h"
-#include "cpu/threads.h"
+#include "cpu/epilogue.h"
 #include "graph/window.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/depthwise_kernels.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "cpu/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using graph::Window;
-using Floats = hn::CappedTag<float, 16>;
-using Vector = hn::Vec<Floats>;
 
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
-constexpr int64_t kBandRows = 14;
-constexpr int kAbreast = 7;  // Sums that are kept in registers. It divides the usual widths.
+constexpr int kAbreast = 7;  // Outputs that are kept in registers. It divides the usual widths.
 
-struct alignas(64) Pixel {
-  std::array<float, kLanes> lanes{};
-
-  Vector load() const { return hn::Load(Floats(), lanes.data()); }
-  void store(Vector vector) { hn::Store(vector, Floats(), lanes.data()); }
-};
+// The floats that a pixel takes in a line or among the taps.
+int64_t pitch_for(int64_t channels) { return ceil_div(channels, kLanes) * kLanes; }
 
 template <class From, class To>
-[[gnu::always_inline]] inline void copy_lanes(const From* __restrict from, To* __restrict to, int64_t count) {
-  if (count == kLanes) return copy_fixed<kLanes>(from, to);
-  if (count == kLanes / 2) return copy_fixed<kLanes / 2>(from, to);
-  std::copy_n(from, count, to);
+void copy_pixels(const From* from, int64_t from_step, To* to, int64_t to_step, int64_t pixels,
+                 int64_t channels) {
+  if (from_step == channels && to_step == channels)
+    channels *= std::exchange(pixels, std::min<int64_t>(pixels, 1));
+  for (int64_t x = 0; x < pixels; ++x, from += from_step, to += to_step) {
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) to[c] = from[c];
+  }
 }
 
-// Some channels of some rows of one picture.
-struct Piece {
-  int64_t picture, top, rows, channel, lanes;
+// The rows of all the pictures, in tasks that are short enough for sums in f32.
+struct Tasks {
+  explicit Tasks(const Dims& pictures)
+      : rows{0, pictures[0] * pictures[1]},
+        count(std::min(rows.count, ceil_div(rows.count, 64 * kernel_threads()) * kernel_threads())) {}
+
+  Range rows;
+  int64_t count;
 };
 
-// Calls `visit` with each task and each of its pieces of `images`.
-template <class MakeVisit>
-void for_each_piece(const Dims& images, const MakeVisit& make_visit) {
-  const int64_t bands = (images[1] + kBandRows - 1) / kBandRows;
-  for_each_chunk(images[0] * bands, [&](int64_t task) {
-    auto visit = make_visit(task);
-    const int64_t top = task % bands * kBandRows;
-    for (int64_t channel = 0; channel < images[3]; channel += kLanes)
-      visit(Piece{task / bands, top, std::min(kBandRows, images[1] - top), channel,
-                  std::min(kLanes, images[3] - channel)});
-  });
-}
+// Taps that lie side by side in the window, and what the first of them sees for a row's first output.
+struct Stretch {
+  int64_t tap;
+  const float* seen;
+};
 
-// What the windows of a band of outputs cover. All of a task's pieces fill the same places, so the rest stays
-// 0.
-class Patch {
+// What the windows of a row of outputs cover.
+template <class T>
+class Lines {
  public:
   // `spread` puts gaps between the source's pixels.
-  Patch(const Window& window, int64_t outputs_abreast, Window::Pair spread = {1, 1})
-      : window_(window),
+  Lines(const Array& source, const Window& window, const Dims& output, Window::Pair spread = {1, 1})
+      : source_(source),
+        window_(window),
         spread_(spread),
-        width_(((outputs_abreast + kAbreast - 1) / kAbreast * kAbreast - 1) * window.stride[1] +
-               window.span(1)) {}
-
-  template <class T>
-  void fill(const Array& source, const Piece& piece) {
-    const Dims& dims = source.dims();
-    const int64_t height = (piece.rows - 1) * window_.stride[0] + window_.span(0);
-    pixels_.resize(height * width_);
-    const auto within = [&](int axis, int64_t origin, int64_t length) {
-      const int64_t gap = spread_[axis];
-      return std::pair(std::max<int64_t>(0, (origin + gap - 1) / gap),
-                       std::min(dims[1 + axis], std::max<int64_t>(0, origin + length + gap - 1) / gap));
-    };
-    const int64_t top = piece.top * window_.stride[0] - window_.pad_before[0];
-    const int64_t left = -window_.pad_before[1];
-    const auto [first_row, end_row] = within(0, top, height);
-    const auto [first_column, end_column] = within(1, left, width_);
-    const int64_t channels = dims[3];
-    const int64_t gap = spread_[1];
-    const int64_t lanes = piece.lanes;
-    for (int64_t y = first_row; y < end_row; ++y) {
-      const T* from =
-          elements<T>(source) + (piece.picture * dims[1] + y) * dims[2] * channels + piece.channel;
-      Pixel* to = &pixels_[(y * spread_[0] - top) * width_];
-      for (int64_t x = first_column; x < end_column; ++x)
-        copy_lanes(from + x * channels, to[x * gap - left].lanes.data(), lanes);
-    }
+        output_(output),
+        pitch_(pitch_for(output[3])),
+        length_(covered_by(ceil_div(output[2], kAbreast) * kAbreast) * pitch_),
+        floats_(window.span(0) * length_),
+        held_(window.span(0), -1) {
+    std::fill_n(floats_.at(0), window.span(0) * length_, 0.F);
   }
 
-  // What the tap (row, column) of the window sees for the first output of row `y`.
-  const Pixel* under(int64_t y, int64_t row, int64_t column) const {
-    return &pixels_[(y * window_.stride[0] + row * window_.dilation[0]) * width_ +
-                    column * window_.dilation[1]];
+  // In stretches of `width` taps, without those that see only padding.
+  std::span<const Stretch> under(int64_t output_row, int64_t width) {
+    stretches_.clear();
+    const int64_t top = output_row % output_[1] * window_.stride[0] - window_.pad_before[0];
+    for (int64_t i = 0; i < window_.size[0]; ++i) {
+      const int64_t y = top + i * window_.dilation[0];
+      if (y < 0 || y % spread_[0] != 0 || y / spread_[0] >= source_.dims()[1]) continue;
+      const float* line = line_of(output_row / output_[1] * source_.dims()[1] + y / spread_[0]);
+      for (int64_t j = 0; j < window_.size[1]; j += width)
+        stretches_.push_back({i * window_.size[1] + j, line + j * window_.dilation[1] * pitch_});
+    }
+    return stretches_;
   }
 
  private:
+  int64_t covered_by(int64_t outputs) const { return (outputs - 1) * window_.stride[1] + window_.span(1); }
+
+  // Every row fills the same places, so the rest stays 0. A column that no window covers may be infinite.
+  const float* line_of(int64_t row) {
+    const int64_t slot = row % std::ssize(held_);
+    float* line = floats_.at(slot * length_);
+    if (std::exchange(held_[slot], row) == row) return line;
+    const Dims& dims = source_.dims();
+    const int64_t gap = spread_[1];
+    const int64_t padding = window_.pad_before[1];
+    const int64_t first = ceil_div(std::max<int64_t>(0, -padding), gap);
+    const int64_t end =
+        std::min(dims[2], ceil_div(std::max<int64_t>(0, covered_by(output_[2]) - padding), gap));
+    if (first < end) {
+      copy_pixels(elements<T>(source_) + (row * dims[2] + first) * dims[3], dims[3],
+                  line + (first * gap + padding) * pitch_, gap * pitch_, end - first, dims[3]);
+    }
+    return line;
+  }
+
+  const Array& source_;
   Window window_;
   Window::Pair spread_;
-  int64_t width_;
-  std::vector<Pixel> pixels_;
+  Dims output_;
+  int64_t pitch_;
+  int64_t length_;
+  Scratch floats_;
+  std::vector<int64_t> held_;  ///< Which row each line is.
+  std::vector<Stretch> stretches_;
 };
 
-// [channels, taps] as [vectors of channels, taps].
-template <class T>
-std::vector<Pixel> taps_of(const Array& weight, bool is_mirrored) {
-  const int64_t channels = weight.dims()[0];
-  const int64_t count = weight.size() / channels;
-  const T* weights = elements<T>(weight);
-  std::vector<Pixel> taps((channels + kLanes - 1) / kLanes * count);
-  for (int64_t c = 0; c < channels; ++c) {
-    for (int64_t tap = 0; tap < count; ++tap)
-      taps[c / kLanes * count + (is_mirrored ? count - 1 - tap : tap)].lanes[c % kLanes] =
-          weights[c * count + tap];
-  }
-  return taps;
+// Calls `use` with the width of a stretch as a constant. Where outputs share inputs, those are loaded once.
+template <class Use>
+void with_stretch_width(const Window& window, const Use& use) {
+  const int64_t width = window.stride[1] == 1 && window.dilation[1] == 1 ? window.size[1] : 1;
+  if (width == 3) return use(std::integral_constant<int, 3>());
+  if (width == 5) return use(std::integral_constant<int, 5>());
+  if (width == 7) return use(std::integral_constant<int, 7>());
+  use(std::integral_constant<int, 1>());
 }
 
-void correlate_row(const Patch& patch, const Window& window, const Pixel* taps, int64_t y,
-                   std::span<Pixel> out) {
-  const int64_t stride = window.stride[1];
-  for (size_t x = 0; x < out.size(); x += kAbreast) {
-    std::array<Vector, kAbreast> sums;
-    sums.fill(hn::Zero(Floats()));
-    const Pixel* tap = taps;
-    for (int64_t row = 0; row < window.size[0]; ++row) {
-      const Pixel* seen = patch.under(y, row, 0) + x * stride;
-      for (int64_t column = 0; column < window.size[1]; ++column, ++tap, seen += window.dilation[1]) {
-        for (int i = 0; i < kAbreast; ++i)
-          sums[i] = hn::MulAdd(seen[i * stride].load(), tap->load(), sums[i]);
-      }
+// Calls `visit` with each output of a block, each tap of a stretch, and the input that joins them.
+template <int kWidth, class Visit>
+HWY_INLINE void for_each_pair(const float* seen, int64_t step, const Visit& visit) {
+#pragma GCC unroll 13
+  for (int place = 0; place < kAbreast + kWidth - 1; ++place, seen += step) {
+    const Vector input = load(seen);
+#pragma GCC unroll 7
+    for (int tap = 0; tap < kWidth; ++tap) {
+      if (const int output = place - tap; output >= 0 && output < kAbreast) visit(output, tap, input);
     }
-    for (int i = 0; i < kAbreast; ++i) out[x + i].store(sums[i]);
+  }
+}
+
+template <int kWidth>
+void correlate_row(std::span<const Stretch> stretches, int64_t step, const float* taps, float* out,
+                   int64_t outputs, int64_t pitch) {
+  for (int64_t x = 0; x < outputs; x += kAbreast) {
+    for (int64_t c = 0; c < pitch; c += kLanes) {
+      Vector sums[kAbreast];
+      for (Vector& sum : sums) sum = hn::Zero(Floats());
+      for (const Stretch& stretch : stretches) {
+        Vector weights[kWidth];
+        for (int tap = 0; tap < kWidth; ++tap) weights[tap] = load(taps + (stretch.tap + tap) * pitch + c);
+        for_each_pair<kWidth>(stretch.seen + x * step + c, step, [&](int output, int tap, Vector input) {
+          sums[output] = hn::MulAdd(input, weights[tap], sums[output]);
+        });
+      }
+      for (int output = 0; output < kAbreast; ++output) store(sums[output], out + (x + output) * pitch + c);
+    }
   }
 }
 
 template <class T>
 void correlate(const Call& call, const Window& window, Window::Pair spread, bool is_mirrored) {
-  const std::vector<Pixel> taps = taps_of<T>(call.in[1], is_mirrored);
   const Dims& dims = call.out[0].dims();
-  for_each_piece(dims, [&](int64_t /*task*/) {
-    return [&, patch = Patch(window, dims[2], spread),
-            row = std::vector<Pixel>((dims[2] + kAbreast - 1) / kAbreast * kAbreast)](
-               const Piece& piece) mutable {
-      patch.fill<T>(call.in[0], piece);
-      const int64_t width = dims[2];
-      const int64_t channels = dims[3];
-      const int64_t lanes = piece.lanes;
-      for (int64_t y = 0; y < piece.rows; ++y) {
-        correlate_row(patch, window, &taps[piece.channel / kLanes * window.size[0] * window.size[1]], y, row);
-        T* to = elements<T>(call.out[0]) + (piece.picture * dims[1] + piece.top + y) * width * channels +
-                piece.channel;
-        const Pixel* from = row.data();
-        for (int64_t x = 0; x < width; ++x) copy_lanes(from[x].lanes.data(), to + x * channels, lanes);
-      }
-    };
+  const int64_t pitch = pitch_for(dims[3]);
+  const int64_t count = window.size[0] * window.size[1];
+  std::vector<float> taps(count * pitch);
+  const T* weight = elements<T>(call.in[1]);
+  for (int64_t c = 0; c < dims[3]; ++c) {
+    for (int64_t tap = 0; tap < count; ++tap)
+      taps[(is_mirrored ? count - 1 - tap : tap) * pitch + c] = *weight++;
+  }
+  const Epilogue finish = epilogue_of(call);
+  const bool fits_in_place = std::is_same_v<T, float> && pitch == dims[3] && dims[2] % kAbreast == 0;
+  const Tasks tasks(dims);
+  for_each_chunk(tasks.count, [&](int64_t task) {
+    Lines<T> lines(call.in[0], window, dims, spread);
+    const Scratch sums((dims[2] + kAbreast) * pitch);
+    const Range rows = tasks.rows.part(task, tasks.count);
+    for (int64_t row = rows.first; row < rows.end(); ++row) {
+      T* out = elements<T>(call.out[0]) + row * dims[2] * dims[3];
+      float* to = fits_in_place ? reinterpret_cast<float*>(out) : sums.at(0);
+      with_stretch_width(window, [&](auto width) {
+        correlate_row<width>(lines.under(row, width), window.stride[1] * pitch, taps.data(), to, dims[2],
+                             pitch);
+      });
+      if (!fits_in_place) copy_pixels(to, pitch, out, dims[3], dims[2], dims[3]);
+      finish({row * dims[2], dims[2]}, {0, dims[3]});
+    }
   });
 }
 
@@ -175,25 +201,25 @@ void input_grad_of(const Call& call) {
   correlate<T>(call, window, stride, /*is_mirrored=*/true);
 }
 
-Vector tap_gradient(const Patch& inputs, const Patch& cotangents, int64_t rows, int64_t width, int64_t stride,
-                    Window::Pair tap) {
-  std::array<Vector, kAbreast> sums;
-  sums.fill(hn::Zero(Floats()));
-  for (int64_t y = 0; y < rows; ++y) {
-    const Pixel* seen = inputs.under(y, tap[0], tap[1]);
-    const Pixel* dy = cotangents.under(y, 0, 0);
-    int64_t x = 0;
-    for (; x + kAbreast <= width; x += kAbreast) {
-      for (int i = 0; i < kAbreast; ++i)
-        sums[i] = hn::MulAdd(seen[(x + i) * stride].load(), dy[x + i].load(), sums[i]);
-    }
-    // Past the last output the cotangent is 0, but an input that no window uses may be infinite.
-    for (int i = 0; i < kAbreast - 1; ++i) {
-      if (x + i < width) sums[i] = hn::MulAdd(seen[(x + i) * stride].load(), dy[x + i].load(), sums[i]);
+template <int kWidth>
+void add_row_to_taps(std::span<const Stretch> stretches, int64_t step, const float* cotangent, float* taps,
+                     int64_t outputs, int64_t pitch) {
+  for (int64_t x = 0; x < outputs; x += kAbreast) {
+    for (int64_t c = 0; c < pitch; c += kLanes) {
+      Vector factors[kAbreast];
+      for (int output = 0; output < kAbreast; ++output)
+        factors[output] = load(cotangent + (x + output) * pitch + c);
+      for (const Stretch& stretch : stretches) {
+        Vector sums[kWidth];
+        for (Vector& sum : sums) sum = hn::Zero(Floats());
+        for_each_pair<kWidth>(stretch.seen + x * step + c, step, [&](int output, int tap, Vector input) {
+          sums[tap] = hn::MulAdd(input, factors[output], sums[tap]);
+        });
+        float* total = taps + stretch.tap * pitch + c;
+        for (int tap = 0; tap < kWidth; ++tap, total += pitch) store(load(total) + sums[tap], total);
+      }
     }
   }
-  for (int i = 1; i < kAbreast; ++i) sums[0] = hn::Add(sums[0], sums[i]);
-  return sums[0];
 }
 
 // Each task has sums of its own, which are added in their order.
@@ -201,29 +227,27 @@ template <class T>
 void weight_grad_of(const Call& call) {
   const Window window = window_from(call.settings);
   const Dims& dims = call.in[1].dims();
-  const int64_t taps = window.size[0] * window.size[1];
-  const int64_t per_task = (dims[3] + kLanes - 1) / kLanes * taps;
-  std::vector<Pixel> partial(dims[0] * ((dims[1] + kBandRows - 1) / kBandRows) * per_task);
-  for_each_piece(dims, [&](int64_t task) {
-    return [&, task, inputs = Patch(window, dims[2]),
-            cotangents = Patch(Window(), dims[2])](const Piece& piece) mutable {
-      inputs.fill<T>(call.in[0], piece);
-      cotangents.fill<T>(call.in[1], piece);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        partial[task * per_task + piece.channel / kLanes * taps + tap].store(
-            tap_gradient(inputs, cotangents, piece.rows, dims[2], window.stride[1],
-                         {tap / window.size[1], tap % window.size[1]}));
-      }
-    };
+  const int64_t pitch = pitch_for(dims[3]);
+  const int64_t count = window.size[0] * window.size[1];
+  const Tasks tasks(dims);
+  std::vector<float> sums(tasks.count * count * pitch);
+  for_each_chunk(tasks.count, [&](int64_t task) {
+    Lines<T> inputs(call.in[0], window, dims);
+    Lines<T> cotangents(call.in[1], Window(), dims);
+    const Range rows = tasks.rows.part(task, tasks.count);
+    for (int64_t row = rows.first; row < rows.end(); ++row) {
+      with_stretch_width(window, [&](auto width) {
+        add_row_to_taps<width>(inputs.under(row, width), window.stride[1] * pitch,
+                               cotangents.under(row, 1)[0].seen, &sums[task * count * pitch], dims[2], pitch);
+      });
+    }
   });
-  for (size_t first = per_task; first < partial.size(); first += per_task) {
-    for (int64_t i = 0; i < per_task; ++i)
-      partial[i].store(hn::Add(partial[i].load(), partial[first + i].load()));
-  }
+  for (int64_t task = 1; task < tasks.count; ++task)
+    std::transform(sums.data(), sums.data() + count * pitch, &sums[task * count * pitch], sums.data(),
+                   std::plus());
   T* gradient = elements<T>(call.out[0]);
   for (int64_t c = 0; c < dims[3]; ++c) {
-    for (int64_t tap = 0; tap < taps; ++tap)
-      gradient[c * taps + tap] = partial[c / kLanes * taps + tap].lanes[c % kLanes];
+    for (int64_t tap = 0; tap < count; ++tap) *gradient++ = sums[tap * pitch + c];
   }
 }
 

@@ -39,10 +39,15 @@ Dict<Kernel> depthwise_kernels();
 /// "winograd" and "winograd_weight_grad", in f32, for at least 16 channels on each side.
 Dict<Kernel> winograd_kernels();
 
-/// The three convolutions without groups or dilation, in f32, as "patch_" and the name of the node.
+/// In f32: "blocked_matmul" of two matrices, and the three convolutions without groups or dilation, as
+/// "patch_" and the name of the node.
 Dict<Kernel> patch_kernels();
 
-/// matmul by oneDNN. An operand that has just been transposed in its last two axes is read as it was.
+/// Whether to take those in place of oneDNN's. They are ahead with AVX2, and have not been measured with
+/// AVX-512.
+bool prefers_own_products();
+
+/// matmul. An operand that has just been transposed in its last two axes is read as it was.
 Tensor product(const Tensor& a, const Tensor& b);
 
 /// Every family of kernels as one.

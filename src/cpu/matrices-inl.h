@@ -7,8 +7,8 @@
 #endif
 
 #include "base/arithmetic.h"
+#include "cpu/epilogue.h"
 #include "cpu/panels-inl.h"
-#include "cpu/shares.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
@@ -57,9 +57,9 @@ inline void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t
                           int64_t width, bool adds) {
   multiply_panel(left, rows, panel, depth, [=](int64_t row, Vector low, Vector high) {
     float* to = product.first + row * product.row_step;
-    if (width == kPanel) {
+    if (width % kLanes == 0) {
       store(adds ? low + load(to) : low, to);
-      store(adds ? high + load(to + kLanes) : high, to + kLanes);
+      if (width == kPanel) store(adds ? high + load(to + kLanes) : high, to + kLanes);
       return;
     }
     std::array<float, kPanel> sums;
@@ -77,7 +77,8 @@ struct Part {
 };
 
 /// Sets that part of `product`, whose rows are not strided, or else `adds` to it.
-inline void multiply(const Blocks& left, Matrix right, Matrix product, const Part& part, bool adds = false) {
+inline void multiply(const Blocks& left, Matrix right, Matrix product, const Part& part, bool adds = false,
+                     const Epilogue& finish = {}) {
   constexpr int64_t kMostDepth = 6144 / kPanel;  // A panel stays in the first cache,
   constexpr int64_t kMostRows = 96;              // and a block of the left factor in the second.
   constexpr int64_t kMostColumns = 1024;
@@ -100,6 +101,7 @@ inline void multiply(const Blocks& left, Matrix right, Matrix product, const Par
                         product.from(row, column + i), std::min(kPanel, width - i),
                         adds || k > part.depth.first);
         }
+        if (finish && depth.end() == part.depth.end()) finish(rows, {column, width});
       }
     }
   }

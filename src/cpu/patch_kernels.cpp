@@ -1,4 +1,4 @@
-// Convolutions in f32, as products with a matrix of patches that is never stored whole.
+// Products in f32, and convolutions as products with a matrix of patches that is never stored whole.
 
 #include "cpu/elements.h"
 #include "graph/window.h"
@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kFewestRows = 128;
 
 void multiply_on_all_threads(const Blocks& left, Matrix right, float* product, int64_t rows, int64_t depth,
-                             int64_t columns) {
+                             int64_t columns, const Epilogue& finish) {
   // A weight's gradient is small and deep. Each thread sums a part of the depth by itself.
   const int64_t size = rows * columns;
   if (const int64_t parts = kernel_threads(); depth >= 2 * parts * std::max({rows, columns, kFewestRows})) {
@@ -31,13 +31,26 @@ void multiply_on_all_threads(const Blocks& left, Matrix right, float* product, i
       copy_floats(sums.at(row * columns), columns, to);
       for (int64_t i = 1; i < parts; ++i)
         std::transform(to, to + columns, sums.at(i * size + row * columns), to, std::plus());
+      finish({row, 1}, {0, columns});
     });
   }
   Shares(rows, ceil_div(columns, kPanel), std::max(kFewestRows, columns / kernel_threads()))
       .run([&](int64_t /*share*/, Range own, Range panels) {
         multiply(left, right, {product, columns, 1},
-                 {own, {0, depth}, Range{0, columns}.from(panels.first * kPanel, panels.count * kPanel)});
+                 {own, {0, depth}, Range{0, columns}.from(panels.first * kPanel, panels.count * kPanel)},
+                 /*adds=*/false, finish);
       });
+}
+
+// The first two settings say which operands are transposed.
+void multiply_blocks(const Call& call) {
+  const auto factor = [&](int which) {
+    const Matrix stored{elements<float>(call.in[which]), call.in[which].dims()[1], 1};
+    return call.settings[which] != 0 ? stored.transposed() : stored;
+  };
+  const Dims& dims = call.out[0].dims();
+  multiply_on_all_threads(blocks_of(factor(0)), factor(1), elements<float>(call.out[0]), dims[0],
+                          call.in[0].size() / dims[0], dims[1], epilogue_of(call));
 }
 
 // A row for each output pixel, of what its window covers: [height, width, channels].
@@ -121,7 +134,8 @@ void convolve_patches(const Call& call) {
   const Patches patches(call, call.in[0], dims);
   const Scratch weights = weights_by_column(call.in[1]);
   multiply_on_all_threads(std::bind_front(&Patches::block, &patches), {weights.at(0), dims[3], 1},
-                          elements<float>(call.out[0]), patches.rows(), patches.columns(), dims[3]);
+                          elements<float>(call.out[0]), patches.rows(), patches.columns(), dims[3],
+                          epilogue_of(call));
 }
 
 void patches_weight_grad(const Call& call) {
@@ -132,7 +146,7 @@ void patches_weight_grad(const Call& call) {
     return patches.block(pixels, taps, scratch).transposed();
   };
   multiply_on_all_threads(transposed, {elements<float>(call.in[1]), dims[3], 1}, sums.at(0),
-                          patches.columns(), patches.rows(), dims[3]);
+                          patches.columns(), patches.rows(), dims[3], epilogue_of(call));
   for_each_weight(call.out[0], [from = sums.at(0)](float& value, int64_t place) { value = from[place]; });
 }
 
@@ -165,7 +179,8 @@ void patches_input_grad(const Call& call) {
 }
 
 Dict<Kernel> kernels() {
-  return {{"patch_convolution", convolve_patches},
+  return {{"blocked_matmul", multiply_blocks},
+          {"patch_convolution", convolve_patches},
           {"patch_convolution_input_grad", patches_input_grad},
           {"patch_convolution_weight_grad", patches_weight_grad}};
 }

@@ -68,12 +68,20 @@ template <class T>
 void max_pool_of(const Call& call) {
   const Pooling pooling(call, call.out[0]);
   for_each_chunk(pooling.in[0], [&](int64_t image) {
+    const int64_t channels = pooling.channels;
     const T* x = elements<T>(call.in[0]) + image * pooling.input_size();
-    T* y = elements<T>(call.out[0]) + image * pooling.output_pixels() * pooling.channels;
-    Maxima maxima(pooling.channels);
-    for (int64_t pixel = 0; pixel < pooling.output_pixels(); ++pixel) {
-      maxima.find(pooling, x, pixel);
-      for (const float value : maxima.values) *y++ = value;
+    T* y = elements<T>(call.out[0]) + image * pooling.output_pixels() * channels;
+    std::vector<float> maxima(channels);
+    for (int64_t pixel = 0; pixel < pooling.output_pixels(); ++pixel, y += channels) {
+      std::ranges::fill(maxima, -std::numeric_limits<float>::infinity());
+      pooling.for_each_tap(pixel, [=, best = maxima.data()](int32_t tap) {
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) {
+          const float value = x[tap * channels + c];
+          best[c] = ((value > best[c]) | __builtin_isnan(value)) ? value : best[c];
+        }
+      });
+      std::ranges::copy(maxima, y);
     }
   });
 }

@@ -1,4 +1,4 @@
-// Matrix products, by oneDNN.
+// Matrix products: which kernel takes them, and the call of oneDNN's.
 
 #include "cpu/onednn.h"
 #include "graph/primitives.h"
@@ -70,10 +70,11 @@ Tensor call_product(const Factor& a, const Factor& b) {
   dims.end()[-2] = a.stored.dim(a.is_transposed ? -1 : -2);
   dims.back() = b.stored.dim(b.is_transposed ? -2 : -1);
   const DType dtype = product_type(a.stored.dtype());
+  const bool is_own = dtype == DType::f32 && dims.size() == 2 && prefers_own_products();
   // In f32, oneDNN takes up to three times as long over a second factor that is transposed.
-  if (dtype == DType::f32 && b.is_transposed && dims.size() == 2)
+  if (!is_own && dtype == DType::f32 && b.is_transposed && dims.size() == 2)
     return call_product(a, {transpose(b.stored, {1, 0})});
-  return cast(lower::custom_call({"matmul", {a.is_transposed, b.is_transposed}},
+  return cast(lower::custom_call({is_own ? "blocked_matmul" : "matmul", {a.is_transposed, b.is_transposed}},
                                  {cast(a.stored, dtype), cast(b.stored, dtype)}, {{dtype, dims}})[0],
               a.stored.dtype());
 }
@@ -87,6 +88,7 @@ std::optional<graph::Values> lower_matmul(const graph::Node& node, const graph::
 // A weight's gradient comes as (a b)', which is b' a'.
 std::optional<graph::Values> lower_transpose(const graph::Node& node, const graph::Values& in) {
   const graph::Node* source = call_behind(in[0], "matmul");
+  if (source == nullptr) source = call_behind(in[0], "blocked_matmul");
   if (source == nullptr || !swaps_last_axes(node)) return std::nullopt;
   const Dims& was = source->get<lower::CustomCall>().settings;
   return graph::Values{call_product({source->inputs[1], was[1] == 0}, {source->inputs[0], was[0] == 0})};

@@ -9,17 +9,12 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/row_kernels.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "cpu/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::CappedTag<float, 16>;
-using Vector = hn::Vec<Floats>;
-
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
 // A row as f32, filled up to whole vectors with a value that changes nothing.
 class Row {

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "cpu/elements.h"
-#include "cpu/shares.h"
+#include "cpu/epilogue.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/winograd_kernels.cpp"
@@ -118,6 +118,14 @@ class Tiles {
   int64_t channels() const { return dims_[3]; }
   int64_t panels() const { return ceil_div(channels(), kPanel); }
 
+  // Finishes the pixels of a tile that lie within its picture.
+  void finish(int64_t tile, Range channels, const Epilogue& epilogue) const {
+    const Range ys = Range{0, dims_[1]}.from(tile / across_ % down_ * kTile, kTile);
+    const Range xs = Range{0, dims_[2]}.from(tile % across_ * kTile, kTile);
+    for (int64_t y = ys.first; y < ys.end(); ++y)
+      epilogue({(tile / across_ / down_ * dims_[1] + y) * dims_[2] + xs.first, xs.count}, channels);
+  }
+
   // `outside` stands for the pixels beyond the picture's edges.
   template <int kSide>
   std::array<float*, kSide * kSide> square(int64_t tile, float* outside) const {
@@ -208,7 +216,8 @@ Scratch packed_weights(const Array& weight, bool is_backward) {
 }
 
 // One thread's share of a convolution.
-void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Range tiles, Range panels) {
+void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Range tiles, Range panels,
+                   const Epilogue& epilogue) {
   const int64_t depth = in.channels();
   const int64_t blocks = ceil_div(tiles.count, kBlockTiles);
   const int64_t most = ceil_div(ceil_div(tiles.count, blocks), kSumRows) * kSumRows;
@@ -241,6 +250,8 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
             [&pixels = outputs[place / kPanel], channel](int i, Vector v) { store(v, pixels[i] + channel); });
       }
     }
+    for (int64_t tile = block.first; tile < block.end(); ++tile)
+      out.finish(tile, Range{0, out.channels()}.from(panels.first * kPanel, panels.count * kPanel), epilogue);
   }
 }
 
@@ -250,8 +261,12 @@ void convolve_by_tiles(const Call& call) {
   const Tiles in(call.in[0], output, call.settings[0], call.settings[1]);
   const Tiles out(call.out[0], output);
   const Scratch weights = packed_weights(call.in[1], call.settings[2] != 0);
-  Shares(out.count(), out.panels(), kBlockTiles / 2).run([&](int64_t /*share*/, Range tiles, Range panels) {
-    convolve_part(in, weights, out, tiles, panels);
+  const Epilogue epilogue = epilogue_of(call);
+  // The last panel overlaps the one before if it is not full, so the two must be one thread's.
+  const int64_t whole = std::max<int64_t>(1, out.channels() / kPanel);
+  Shares(out.count(), whole, kBlockTiles / 2).run([&](int64_t /*share*/, Range tiles, Range panels) {
+    if (panels.end() == whole) panels.count = out.panels() - panels.first;
+    convolve_part(in, weights, out, tiles, panels, epilogue);
   });
 }
 

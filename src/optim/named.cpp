@@ -209,7 +209,9 @@ Optimizer with_layer_decay(const Optimizer& optimizer, const OptimizerOptions& o
 
 Optimizer with_head_scale(const Optimizer& optimizer, double scale, const ModelInfo& model) {
   if (!(scale >= 0)) refuse("`head_lr_scale` is {}; it cannot be negative", scale);
-  const Filter is_of_head = [model](Name name, Tensor /*param*/) { return classifier_with(name, model).has_value(); };
+  const Filter is_of_head = [model](Name name, Tensor /*param*/) {
+    return classifier_with(name, model).has_value();
+  };
   return chain(
       {optimizer, only(is_of_head, for_each_update([scale](const Scope& /*s*/, Name /*name*/, Tensor update,
                                                            Tensor /*param*/) { return update * scale; }))});

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/system.h"
 #include "checkpoint/weights.h"
+#include "nn/functional.h"
 #include "run/trials.h"
 #include "runtime/comparison.h"
 #include "runtime/overrides.h"
@@ -103,6 +104,23 @@ Specimens grouped_layers() {
                          {"depthwise", {.groups = 16}},
                          {"strided_depthwise", {.kernel = 5, .stride = 2, .groups = 16}}};
   return cuda::convolving({2, 8, 8, 16}, kinds);
+}
+
+// oneDNN chooses among its kernels by the shapes and the processor, and so does sculler.
+Tensors layers_of_many_shapes(Scope s) {
+  Random random(1);
+  const auto one_of = [&](const Dims& choices) { return choices[random.below(std::ssize(choices))]; };
+  Tensors outputs;
+  for (const auto& [name, conv] : Dict<Conv>{{"pointwise", {.kernel = 1, .bias = true}},
+                                             {"three_by_three", {.bias = true}},
+                                             {"strided", {.stride = 2, .bias = true}},
+                                             {"large", {.kernel = 7, .stride = 2}},
+                                             {"dilated", {.dilation = 2}}}) {
+    const Dims dims{one_of({1, 3}), one_of({7, 14, 30}), one_of({5, 14, 33}), one_of({16, 24, 37})};
+    outputs.set(name, conv2d(s / name, noise_input(s / name, "input", dims), one_of({17, 40, 64}), conv));
+  }
+  outputs.set("self_attention", attend_to_itself(noise_input(s, "tokens", {2, 37, 3, 2, 24}), {}));
+  return outputs;
 }
 
 std::string check_layers(const Devices& devices, const Devices& reference, Name what,
@@ -231,6 +249,7 @@ Dict<std::string> run_self_test(const Devices& devices) {
   run_layers("attention", "attention with and without a bias", attention_layers, all);
   run_layers("grouped_convolutions", "grouped and depthwise convolutions at strides 1 and 2",
              grouped_layers(), all);
+  run_layers("shapes", "convolutions of odd shapes and self-attention", layers_of_many_shapes, {DType::f32});
   if (devices.platform() == "cuda") run("overrides", [&] { return check_overrides(devices, narrow); });
   run("training",
       [&] { return check_training(learner.emplace(trained(devices, global_batch)), global_batch); });

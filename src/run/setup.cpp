@@ -190,12 +190,14 @@ Learner Setup::learner(const Devices& devices, Recipe recipe) const {
   if (material_.model.stored) recipe.seen = material_.model.stored->seen;
   const int64_t classes = card_.options.num_classes;
   const bool has_new_rows = !material_.is_resumed && (!material_.keeps_head || kept_rows_ > 0);
-  if (options_.model.fit_head && material_.samples && has_new_rows && can_fit_head(recipe.model, recipe.task, classes)) {
+  if (options_.model.fit_head && material_.samples && has_new_rows &&
+      can_fit_head(recipe.model, recipe.task, classes)) {
     // All that a probe would see, unless they would delay a short trial or crowd the devices.
     int64_t affordable = most_pictures_kept(recipe.model, classes) / 8;
     if (options_.run.max_steps)
       affordable = std::min(affordable, int64_t{*options_.run.max_steps} * plan_.layout.samples());
-    const int64_t count = std::min(*material_.training_size, std::max(pictures_for_head(classes), affordable));
+    const int64_t count =
+        std::min(*material_.training_size, std::max(pictures_for_head(classes), affordable));
     const HeadFromData head = head_from_data(devices, recipe, *this, options_, count, kept_rows_);
     recipe.weights = head.weights;
     recipe.seen.note(head.digests);

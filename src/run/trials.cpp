@@ -4,6 +4,7 @@
 #include "data/dataset.h"
 #include "report/profiler.h"
 #include "step/inputs.h"
+#include "train/learner.h"
 
 namespace sculler {
 namespace {
@@ -32,6 +33,30 @@ int warm_up(Loader& loader, int64_t samples) {
   return epoch;
 }
 
+StepTime time_trial(const Devices& devices, const Trial& trial, const std::function<void(int64_t)>& start,
+                    const std::function<void()>& wait) {
+  constexpr int kWarmUpSteps = 2;
+  for (int number = 0; number < kWarmUpSteps; ++number) start(number);
+  wait();
+
+  std::optional<Profile> profile;
+  if (!trial.profile_folder.empty()) profile.emplace(devices);
+  const double began = wall_seconds();
+  int64_t steps = 0;
+  do {
+    start(kWarmUpSteps + steps);
+  } while (++steps < trial.steps && devices.any(wall_seconds() < began + trial.seconds));
+  wait();
+  StepTime time{(wall_seconds() - began) / steps, steps};
+  if (profile) time.profile = profile->finish(steps, trial.profile_folder);
+  return time;
+}
+
+HostBatch noise_for(const Setup& setup, const Devices& devices, LoaderOptions loading) {
+  loading.local_devices = devices.local_places();
+  return synthetic_batch(loading, setup.card().options.num_classes, setup.sample_fields());
+}
+
 }  // namespace
 
 InputRate time_loader(Loader& loader, int64_t samples, double seconds) {
@@ -55,27 +80,24 @@ double images_per_core(const Setup& setup) {
   return time_loader(loader, few.size, 1).per_cpu_second;
 }
 
-StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t steps,
-                   const std::string& profile_folder) {
-  constexpr int kWarmUpSteps = 2;
-  const Devices& devices = learner.devices();
-  LoaderOptions loading = setup.loading(/*training=*/true);
-  loading.local_devices = devices.local_places();
-  const HostBatch batch = synthetic_batch(loading, setup.card().options.num_classes, setup.sample_fields());
-  Progress at;
-  for (; at.update < kWarmUpSteps; ++at.update) learner.train_step(batch, loading.layout, at);
-  learner.metrics();  // It waits for the devices.
+StepTime time_step(const Setup& setup, Learner& learner, const Trial& trial) {
+  const LoaderOptions loading = setup.loading(/*training=*/true);
+  const HostBatch batch = noise_for(setup, learner.devices(), loading);
+  return time_trial(
+      learner.devices(), trial,
+      [&](int64_t update) { learner.train_step(batch, loading.layout, {.update = update}); },
+      [&] { learner.metrics(); });
+}
 
-  std::optional<Profile> profile;
-  if (!profile_folder.empty()) profile.emplace(devices);
-  const double began = wall_seconds();
-  do {
-    learner.train_step(batch, loading.layout, at);
-  } while (++at.update - kWarmUpSteps < steps && devices.any(wall_seconds() < began + seconds));
-  learner.metrics();
-  StepTime time{(wall_seconds() - began) / (at.update - kWarmUpSteps), at.update - kWarmUpSteps};
-  if (profile) time.profile = profile->finish(time.steps, profile_folder);
-  return time;
+StepTime time_inference(const Setup& setup, Learner& learner, const Trial& trial) {
+  LoaderOptions loading = setup.loading(/*training=*/false);
+  loading.layout = {.device_batch = loading.layout.device_batch, .devices = loading.layout.devices};
+  const HostBatch batch = noise_for(setup, learner.devices(), loading);
+  Learner::Impl& impl = impl_of(learner);
+  const auto predict = [&](int64_t number) {
+    to_host(impl.engine.stage_evaluation(impl.predictor, Weights::trained, batch, number, std::nullopt)());
+  };
+  return time_trial(learner.devices(), trial, predict, [] {});
 }
 
 lower::Module lowered_step(const Setup& setup, Recipe recipe, const Economy& economy, bool has_several_hosts,

@@ -26,9 +26,17 @@ struct StepTime {
   nlohmann::ordered_json profile{};
 };
 
-/// Times at most `steps` updates on noise, for about `seconds`. With a folder for it, it makes a Profile.
-StepTime time_step(const Setup& setup, Learner& learner, double seconds, int64_t steps,
-                   const std::string& profile_folder);
+struct Trial {
+  double seconds = 10;           ///< About how long.
+  int64_t steps = INT32_MAX;     ///< At most.
+  std::string profile_folder{};  ///< With one, it makes a Profile.
+};
+
+/// Times updates on noise.
+StepTime time_step(const Setup& setup, Learner& learner, const Trial& trial);
+
+/// Times the way from a batch of noise on the host to its logits there.
+StepTime time_inference(const Setup& setup, Learner& learner, const Trial& trial);
 
 /// The training step for devices that need not be here.
 lower::Module lowered_step(const Setup& setup, Recipe recipe, const Economy& economy, bool has_several_hosts,

@@ -53,7 +53,10 @@ struct Program::Impl {
     lower::Options lowering{.devices = static_cast<int>(owner.ids.size()),
                             .processes = owner.hidden_processes(),
                             .donate = options.donate};
-    if (devices.platform() == "cpu" && !owner.options.portable) lowering.overrides = cpu::overrides();
+    if (devices.platform() == "cpu" && !owner.options.portable) {
+      lowering.overrides = cpu::overrides();
+      lowering.fusions = cpu::fusions;
+    }
     if (lowering.processes > 1) lowering.overrides.merge(cpu::collective_overrides(lowering.devices));
     if (devices.platform() != "cuda") return lower::lower(function, signature, lowering);
     return lower_with_overrides(devices, uses, [&](const lower::Lowerings& overrides) {

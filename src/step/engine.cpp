@@ -84,8 +84,9 @@ void Engine::announcing_compiles(const Program& program, Name what, const std::f
   logging::info("The {} step was ready in {:.1f} s.", what, seconds_compiling() - began);
 }
 
-std::pair<const Engine::Training&, Buffers> Engine::prepare_training(const HostBatch& batch, const BatchLayout& usual,
-                              const Occasion& occasion, int frozen_groups, const std::optional<Requests>& requests) {
+std::pair<const Engine::Training&, Buffers> Engine::prepare_training(
+    const HostBatch& batch, const BatchLayout& usual, const Occasion& occasion, int frozen_groups,
+    const std::optional<Requests>& requests) {
   const profile::Span span("uploading");
   const BatchLayout layout = batch.layout.value_or(usual);
   const StepInputs from_host =
@@ -151,7 +152,8 @@ Launch Engine::stage_evaluation(Evaluator& evaluator, Weights which, const HostB
     inputs.merge(state.under(is_averaged ? kEma : kModel), kModel);
     inputs.merge(state.under(kStepState), kStepState);
     Buffers results;
-    announcing_compiles(*evaluator.program, "validation", [&] { results = (*evaluator.program)(all_inputs(inputs, sent)); });
+    announcing_compiles(*evaluator.program, "validation",
+                        [&] { results = (*evaluator.program)(all_inputs(inputs, sent)); });
     return results;
   };
 }

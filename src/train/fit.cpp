@@ -109,8 +109,8 @@ class Fitting {
       if (!sizes.train_size_probs.empty() && sizes.train_size_probs[i++] == 0) continue;
       at_place(fmt::format("the size {} of `train_img_sizes`", one.input.width), [&] {
         impl_.engine.compile_training(synthetic_batch(one, 1, train.fields ? train.fields(0) : Arrays()),
-                                    one.layout, impl_.occasion_at(impl_.progress, schedules_),
-                                    history_.frozen_groups, requests);
+                                      one.layout, impl_.occasion_at(impl_.progress, schedules_),
+                                      history_.frozen_groups, requests);
       });
     }
   }

@@ -205,6 +205,7 @@ def test_the_self_test_passes_on_hosts_and_on_a_pod(sculler):
             "bfloat16",
             "attention",
             "grouped_convolutions",
+            "shapes",
             "training",
             "checkpoint",
         ]

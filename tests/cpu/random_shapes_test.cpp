@@ -71,12 +71,28 @@ Bilinear random_three_by_three(Random& random) {
                          .pad_after = {one_of(random, paddings), one_of(random, paddings)}});
 }
 
+Bilinear random_depthwise(Random& random) {
+  const int64_t channels = one_of(random, {1, 3, 16, 37});
+  const Dims sides{1, 2, 7, 14, 15, 70};
+  const int64_t size = one_of(random, {3, 3, 5, 7, 9});
+  return layer_of({one_of(random, {1, 3}), one_of(random, sides), one_of(random, sides), channels},
+                  {channels, 1, size, size}, one_of(random, {1, 1, 2, 3}), one_of(random, {1, 1, 2}));
+}
+
 // Its gradients have each factor transposed.
 Bilinear product_of(int64_t batch, int64_t rows, int64_t inner, int64_t columns) {
   return {fmt::format("{} of {}x{}x{}", batch, rows, inner, columns),
           {batch, rows, inner},
           {batch, inner, columns},
           matmul};
+}
+
+Bilinear random_plain_product(Random& random) {
+  const Dims sides{1, 7, 24, 100, 401, 1100};
+  const Dims first{one_of(random, sides), one_of(random, sides)};
+  const Dims second{one_of(random, sides), first[1]};
+  return {fmt::format("{} by the transpose of {}", to_string(first), to_string(second)), first, second,
+          [](Tensor a, Tensor b) { return matmul(a, transpose(b, {1, 0})); }};
 }
 
 Bilinear random_product(Random& random) {
@@ -131,6 +147,8 @@ TEST(Shapes, DrawnAtRandomAreRight) {
   for (size_t i = 0; i < subjects.size(); ++i)
     subjects[i] = i % 4 ? random_convolution(random) : random_product(random);
   for (int i = 0; i < 8; ++i) subjects.push_back(random_three_by_three(random));
+  for (int i = 0; i < 8; ++i) subjects.push_back(random_depthwise(random));
+  for (int i = 0; i < 4; ++i) subjects.push_back(random_plain_product(random));
   expect_agreement(subjects);
 }
 

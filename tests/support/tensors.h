@@ -9,8 +9,12 @@
 
 namespace sculler::testing {
 
+/// For a test program that is run several times over.
+inline bool caches_programs = false;
+
 inline Devices cpu_devices(int replicas = 1, bool portable = false) {
-  return Devices({.platform = "cpu", .replicas = replicas, .portable = portable, .compile_cache = false});
+  return Devices(
+      {.platform = "cpu", .replicas = replicas, .portable = portable, .compile_cache = caches_programs});
 }
 
 inline Arrays evaluate(const TensorFn& function, const Arrays& inputs = {},

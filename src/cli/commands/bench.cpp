@@ -10,6 +10,34 @@ void declare_seconds(Flags& flags, double& seconds) {
   flags.add("--seconds", &seconds, "Go on for at least this long, after warming up");
 }
 
+Result bench_model(Call& call, bool trains) {
+  Trial trial;
+  declare_seconds(call.flags, trial.seconds);
+  TrainFlags options;
+  const Material material = open_run(call, options, Purpose::stepping).material;
+  // So a new head is fitted to no more pictures than a trial's.
+  trial.steps = std::exchange(options.run.max_steps, 1).value_or(trial.steps);
+  const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
+  Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)));
+  recipe.schedules.set("lr", flat(1e-3));
+  Learner learner = setup.learner(devices, recipe);
+  const BatchLayout& layout = setup.plan().layout;
+  const int batch = trains ? layout.samples() : layout.devices * layout.device_batch;
+  logging::info("Timing {} in {} with a global batch of {}.", setup.card().architecture,
+                to_string(recipe.compute), trains ? describe_batch(setup.plan()) : std::to_string(batch));
+
+  if (options.run.profile)
+    trial.profile_folder = options.place.output.empty() ? "output" : options.place.output;
+  const StepTime step = (trains ? time_step : time_inference)(setup, learner, trial);
+  Result result{{{"images_per_second", batch / step.seconds},
+                 {"seconds_per_step", step.seconds},
+                 {"steps", step.steps},
+                 {"global_batch_size", batch}},
+                fmt::format("{:.1f} images/s, at {:.4g} s a step\n", batch / step.seconds, step.seconds)};
+  if (options.run.profile) result.json["profile"] = step.profile;
+  return result;
+}
+
 }  // namespace
 
 Result bench_input(Call& call) {
@@ -33,30 +61,8 @@ Result bench_input(Call& call) {
                   per_cpu_second)};
 }
 
-Result bench_step(Call& call) {
-  double seconds = 10;
-  declare_seconds(call.flags, seconds);
-  TrainFlags options;
-  const Material material = open_run(call, options, Purpose::stepping).material;
-  // So a new head is fitted to no more pictures than a trial's.
-  const int64_t steps = std::exchange(options.run.max_steps, 1).value_or(INT32_MAX);
-  const auto [setup, devices] = set_up_on_devices(call, options, with_samples(material, options));
-  Recipe recipe = recipe_for(call, setup, options.device.compute(fastest_safe_type(devices)));
-  recipe.schedules.set("lr", flat(1e-3));
-  Learner learner = setup.learner(devices, recipe);
-  logging::info("Timing {} in {} with a global batch of {}.", setup.card().architecture,
-                to_string(recipe.compute), describe_batch(setup.plan()));
+Result bench_step(Call& call) { return bench_model(call, /*trains=*/true); }
 
-  const std::string folder = options.place.output.empty() ? "output" : options.place.output;
-  const StepTime step = time_step(setup, learner, seconds, steps, options.run.profile ? folder : "");
-  const int batch = setup.plan().layout.samples();
-  Result result{{{"images_per_second", batch / step.seconds},
-                 {"seconds_per_step", step.seconds},
-                 {"steps", step.steps},
-                 {"global_batch_size", batch}},
-                fmt::format("{:.1f} images/s, at {:.4g} s a step\n", batch / step.seconds, step.seconds)};
-  if (options.run.profile) result.json["profile"] = step.profile;
-  return result;
-}
+Result bench_inference(Call& call) { return bench_model(call, /*trains=*/false); }
 
 }  // namespace sculler::cli

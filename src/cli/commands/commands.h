@@ -36,6 +36,7 @@ Result pack(Call& call);
 Result compile(Call& call);
 Result bench_input(Call& call);
 Result bench_step(Call& call);
+Result bench_inference(Call& call);
 Result launch(Call& call);
 Result completion(Call& call);
 Result models(Call& call);

@@ -18,7 +18,7 @@ Result completion(Call& call) {
   if ((COMP_CWORD == 1)); then
     words=$("$program" --help | awk '/^  [a-z]/ { print $1 }')
   elif [[ $before == bench ]]; then
-    words='input step'
+    words='input step inference'
   elif [[ $before == --model || $before == -m ]]; then
     words=$("$program" models | awk 'NR > 1 { print $1 }')
   elif [[ $word == -* ]]; then
