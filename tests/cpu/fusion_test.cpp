@@ -80,7 +80,7 @@ TEST_P(Fusion, LeavesOneCallForALayer) {
 TEST_P(Fusion, KeepsTheOrderAndRepeatsNoWork) {
   using T = const Tensor&;
   const Dict<Sequel> sequels{
-      {"needed_twice", [](T y, T vector, T /*other*/) { return relu(y + vector) * y; }},
+      {"needed_twice", [](T y, T vector, T /*other*/) { return (y + vector) * y; }},
       {"added_to_itself", [](T y, T /*vector*/, T /*other*/) { return y + y; }},
       {"bias_after_relu", [](T y, T vector, T /*other*/) { return relu(y) + vector; }},
       {"residual_after_relu", [](T y, T /*vector*/, T other) { return relu(y) + other; }},
