@@ -15,8 +15,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-# A checkout that FetchContent has made has no plugins yet, and their wheels hold PJRT's headers.
-if(NOT EXISTS "${SCULLER_WHEELS}/jaxlib")
+# A checkout that FetchContent has made has no plugins yet, and their wheels hold PJRT's and Arrow's headers.
+if(NOT EXISTS "${SCULLER_WHEELS}/pyarrow")
   execute_process(COMMAND "${PROJECT_SOURCE_DIR}/run" plugins COMMAND_ERROR_IS_FATAL ANY)
 endif()
 

@@ -23,7 +23,7 @@ function(sculler_folder name)
   list(TRANSFORM arg_TEST_USES PREPEND sculler_)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(main|module)\\.cpp$")
   add_library(sculler_${name} STATIC ${sources})
   target_include_directories(sculler_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(sculler_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})

@@ -20,6 +20,7 @@ def environment(tmp_path_factory):
         "HF_HUB_OFFLINE": "1",
         "CUDA_VISIBLE_DEVICES": "",
         "TPU_SKIP_MDS_QUERY": "1",
+        "AWS_EC2_METADATA_DISABLED": "true",
         # Tests run side by side, and a thread that spins would hold up the others.
         "OMP_WAIT_POLICY": "passive",
     }

@@ -13,6 +13,8 @@ from licences import compiled_in, write_licences
 
 # Every system has these, and they must be its own.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|util|resolv|pthread|gcc_s))\.so")
+# It shares the system's libstdc++ with Arrow.
+ARROW_MODULE = "libsculler_parquet.so"
 
 
 def output_of(*command: str | Path) -> str:
@@ -56,6 +58,9 @@ def bundle(
             output_of("patchelf", "--set-soname", own_names[name], copy)
 
     for binary in binaries_in(prefix):
+        if binary.name == ARROW_MODULE:
+            output_of("patchelf", "--remove-rpath", binary)
+            continue
         for name in own_names.keys() & output_of("patchelf", "--print-needed", binary).split():
             output_of("patchelf", "--replace-needed", name, own_names[name], binary)
         libraries = "$ORIGIN/lib" if binary.parent == prefix else "$ORIGIN/../lib"

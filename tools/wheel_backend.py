@@ -29,6 +29,8 @@ def metadata() -> bytes:
         # With an older Python, `sculler devices --install tpu` fetches it.
         "tpu": [f"{pin}; python_version >= '3.11'" for pin in pins("tpu")],
         "import": ["torch>=2.5", "timm>=1.0.20"],
+        "parquet": [f"{pin}; python_version >= '3.11'" for pin in pins("wheels", starting="pyarrow")],
+        "heif": ["pillow-heif>=0.13"],
         "cuda12": pins("cuda12"),
         "cuda13": pins("wheels", starting="jax-cuda13") + pins("cuda-compiler", "cuda-libraries"),
     }

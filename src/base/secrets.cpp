@@ -76,7 +76,8 @@ std::string redacted(std::string_view address) {
   std::string kept(address.substr(0, has_scheme ? scheme + kAfterScheme.size() : 0));
   std::string_view rest = address.substr(kept.size());
   // In a path, a bucket or a hub repository, "?" and "#" are letters like any other.
-  const bool has_queries = has_scheme && !kept.ends_with("gs://") && !kept.ends_with("hf://");
+  const bool has_queries =
+      has_scheme && !kept.ends_with("gs://") && !kept.ends_with("s3://") && !kept.ends_with("hf://");
   if (const size_t at = has_scheme ? end_of_user(rest) : kNowhere; at != kNowhere) {
     kept += kRedacted;
     rest.remove_prefix(at);

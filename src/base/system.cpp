@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <ctime>
+#include <filesystem>
 #include <future>
 #include <vector>
 
@@ -42,6 +44,26 @@ std::string environment(const char* name) {
 std::string cache_folder() {
   const std::string root = environment("XDG_CACHE_HOME");
   return (root.empty() ? environment("HOME") + "/.cache" : root) + "/sculler";
+}
+
+std::string own_folder() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&own_folder), &library);
+  const bool is_shared = std::string_view(library.dli_fname).find("libsculler.so") != std::string_view::npos;
+  std::error_code ignored;
+  return std::filesystem::canonical(is_shared ? library.dli_fname : "/proc/self/exe", ignored)
+      .parent_path()
+      .parent_path();
+}
+
+std::vector<std::string> wheel_folders() {
+  const std::filesystem::path own = own_folder();
+  std::vector<std::string> folders{own / "plugins"};
+  std::error_code ignored;
+  if (std::filesystem::exists(own / "py.typed", ignored)) folders.push_back(own.parent_path());
+  // A release has no build beside it.
+  if (!std::string_view(SCULLER_WHEELS).empty()) folders.emplace_back(SCULLER_WHEELS);
+  return folders;
 }
 
 double wall_seconds() {

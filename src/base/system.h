@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace sculler {
 
@@ -17,6 +18,13 @@ std::string environment(const char* name);
 
 /// The folder for what sculler can make again: $XDG_CACHE_HOME/sculler, or ~/.cache/sculler.
 std::string cache_folder();
+
+/// The folder whose bin/ and lib/ hold the command and the library.
+std::string own_folder();
+
+/// Where the files of other wheels may lie: in a tarball's plugins/, beside this package in pip's folder, or
+/// with the build.
+std::vector<std::string> wheel_folders();
 
 /// Seconds on a clock that never goes back.
 double wall_seconds();

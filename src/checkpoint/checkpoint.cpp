@@ -136,7 +136,7 @@ Checkpoint parse_checkpoint(const Blob& file) {
 }
 
 bool is_model_folder(const std::string& location) {
-  return (!is_remote(location) || location.starts_with("gs://")) &&
+  return (!is_remote(location) || is_bucket(location)) &&
          Storage().has_file(fs::path(location) / "config.json");
 }
 

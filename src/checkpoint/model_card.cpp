@@ -96,6 +96,7 @@ void read_own_part(const Json& own, ModelCard& card) {
   read_if_set(own, "first_weights", card.has_first_weights);
   card.has_white_level = own.contains("white_level");
   read_if_set(own, "white_level", card.input.white_level);
+  read_if_set(own, "channels", card.picked_channels);
   if (own.contains("validation_batch")) card.validation_batch = own["validation_batch"];
   if (own.contains("label_split")) {
     const Json& split = own["label_split"];
@@ -142,6 +143,7 @@ std::string to_config_json(const ModelCard& card) {
   if (card.options.graph) own["imported"] = true;
   if (card.has_first_weights) own["first_weights"] = true;
   if (card.has_white_level) own["white_level"] = input.white_level;
+  if (!card.picked_channels.empty()) own["channels"] = card.picked_channels;
   if (card.validation_batch) own["validation_batch"] = *card.validation_batch;
   if (const auto& rule = card.hold_out) {
     own["hold_out"] = {{"fingerprint", rule->fingerprint},

@@ -24,24 +24,35 @@ void check_label_flags(const DataOptions& options) {
     refuse("labels are transcripts or numbers to predict, not both");
   if (!options.labels.empty() && !options.label_regex.empty())
     refuse("pass `labels` or `label_regex`, not both");
-  const bool names_column =
-      !options.split_column.empty() || !options.val_fold.empty() || !options.group_column.empty();
-  if (options.labels.empty() &&
-      (names_column || !options.label_delim.empty() || options.target_keys.size() > 1)) {
-    refuse(
-        "`split_column`, `val_fold`, `group_column`, `label_delim` and several `target_keys` describe a "
-        "label "
-        "file; name it with `labels`");
-  }
 }
 
 bool has_values(const Data& data) { return !data.splits.empty() && data.splits.begin()->second.values; }
+
+Data with_picked_channels(Data data, const std::vector<int>& picks) {
+  if (picks.empty()) return data;
+  if ((picks.size() != 1 && picks.size() != 3) || std::ranges::min(picks) < 1)
+    refuse("`picked_channels` takes one channel or three, counted from 1, such as 4 3 2");
+  for (Dict<Dataset>* splits : {&data.splits, &data.unlabelled}) {
+    for (const std::string& name : splits->names()) {
+      Dataset dataset = (*splits)[name];
+      dataset.read = [read = dataset.read, picks](int64_t index) {
+        Sample sample = read(index);
+        sample.picked_channels = picks;
+        sample.digest = 0;
+        return sample;
+      };
+      splits->set(name, dataset);
+    }
+  }
+  return data;
+}
 
 Data read_source(const Storage& storage, const std::string& location, const DataOptions& options) {
   if (std::optional<Data> pack = read_pack(storage, location)) {
     if (!options.labels.empty() || !options.label_regex.empty()) {
       refuse("{} is a pack, which holds its labels; leave out `labels` and `label_regex`", location);
     }
+    expect_no_columns(options);
     return *std::move(pack);
   }
   Data data = recognise(std::make_shared<const FileTree>(storage.list(location)), options);
@@ -166,9 +177,10 @@ Data open_data(const std::string& location, const DataOptions& options) {
   if (options.ignores_labels) {
     resolved.labels.clear();
     resolved.label_regex.clear();
-    return pictures_only(read_source(storage, where, resolved));
+    return with_picked_channels(pictures_only(read_source(storage, where, resolved)),
+                                options.picked_channels);
   }
-  Data data = read_source(storage, where, resolved);
+  Data data = with_picked_channels(read_source(storage, where, resolved), options.picked_channels);
 
   if (has_values(data) || (options.numbers.value_or(false) && !data.splits.empty())) {
     fit_values(data, options);
@@ -233,7 +245,7 @@ Data open_pictures(const std::vector<std::string>& locations, const DataOptions&
       result.left_out.push_back({prefix + file.file, file.reason, "all"});
   }
   result.unlabelled.set("all", joined_pictures(std::move(parts)));
-  return result;
+  return with_picked_channels(std::move(result), options.picked_channels);
 }
 
 Data label_by(const Data& data, const std::function<std::string(const std::string&)>& class_of) {

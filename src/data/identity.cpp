@@ -9,15 +9,13 @@
 #include "data/bad_files.h"
 #include "data/block_shuffle.h"
 #include "data/picture_cache.h"
+#include "io/storage.h"
 
 namespace sculler {
 namespace {
 
 /// A file's end holds a PNG's checksums and a JPEG's last blocks, where many files begin alike.
 constexpr int64_t kTailBytes = 256;
-
-/// Remote data up to this size may be read: the first epoch then finds it in the disk cache.
-constexpr int64_t kSmallRemoteBytes = 256 << 20;
 
 uint64_t digest_of_sample(const Dataset& dataset, int64_t index) {
   const Sample sample = dataset.read(index);

@@ -17,24 +17,25 @@ constexpr int64_t kMostHeadsRead = 4096;
 constexpr int64_t kMostPixelsSurveyed = int64_t{1} << 27;
 constexpr int64_t kLeastPicturesSurveyed = 32;
 
-/// The samples that are 16-bit files, by their first bytes.
+/// The samples that may be wide, by their first bytes.
 Dataset wide_samples(const Dataset& dataset, int threads) {
   std::vector<int64_t> wide(dataset.size, -1);
   parallel_for(dataset.size, threads, [&](int64_t index) {
     fault_of([&] {
       const std::optional<Array> head =
-          dataset.read_part ? dataset.read_part(index, 0, kWidePngHeadBytes) : dataset.read(index).encoded;
-      if (head && starts_wide_png(head->bytes())) wide[index] = index;
+          dataset.read_part ? dataset.read_part(index, 0, kPictureHeadBytes) : dataset.read(index).encoded;
+      if (head && may_be_wide(head->bytes())) wide[index] = index;
     });
   });
   std::erase(wide, -1);
   return subset(dataset, std::move(wide));
 }
 
-Dataset samples_named_png(const Dataset& dataset) {
+Dataset samples_named_png_or_tiff(const Dataset& dataset) {
   std::vector<int64_t> named;
   for (int64_t index = 0; dataset.name && index < dataset.size; ++index) {
-    if (extension_of(dataset.name(index)).ends_with("png")) named.push_back(index);
+    const std::string extension = extension_of(dataset.name(index));
+    if (extension.ends_with("png") || extension.starts_with("tif")) named.push_back(index);
   }
   return subset(dataset, std::move(named));
 }
@@ -44,8 +45,9 @@ Dataset samples_named_png(const Dataset& dataset) {
 std::optional<int> white_level_of(const Dataset& dataset, int threads) {
   Dataset wide = wide_samples(few_samples(dataset), threads);
   if (!dataset.prefetch)
-    wide = wide_samples(spread_samples(wide.size > 0 ? dataset : samples_named_png(dataset), kMostHeadsRead),
-                        threads);
+    wide = wide_samples(
+        spread_samples(wide.size > 0 ? dataset : samples_named_png_or_tiff(dataset), kMostHeadsRead),
+        threads);
 
   std::atomic<int> white_level = 0;
   std::atomic<int64_t> largest_area = 1;
@@ -57,7 +59,7 @@ std::optional<int> white_level_of(const Dataset& dataset, int threads) {
       if (white_level == kFullWhiteLevel) return;
       fault_of([&] {
         const Picture picture = picture_of(pictures.read(index), Picture::Reads::once);
-        raise(white_level, picture.least_white_level());
+        if (picture.is_wide()) raise(white_level, picture.least_white_level());
         raise(largest_area, int64_t{picture.width()} * picture.height());
       });
     });

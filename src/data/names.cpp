@@ -26,11 +26,10 @@ std::string extension_of(std::string_view path) {
 }
 
 bool has_picture_extension(std::string_view path) {
-  // The last row cannot be decoded. Such files are named as bad, where ignoring them would lose them
-  // silently.
-  static const std::set<std::string> kExtensions = {"jpg",  "jpeg", "jpe",  "jfif", "jif", "pjpeg", "pjp",
-                                                    "png",  "apng", "webp", "gif",  "bmp", "dib",  //
-                                                    "heic", "heif", "avif", "jxl",  "tif", "tiff"};
+  // The last cannot be decoded. Such files are named as bad, where ignoring them would lose them silently.
+  static const std::set<std::string> kExtensions = {"jpg",  "jpeg", "jpe",  "jfif", "jif",  "pjpeg", "pjp",
+                                                    "png",  "apng", "webp", "gif",  "bmp",  "dib",   "heic",
+                                                    "heif", "hif",  "avif", "tif",  "tiff", "jxl"};
   return kExtensions.contains(extension_of(path));
 }
 

@@ -33,8 +33,6 @@ void shuffle(std::span<int64_t> values, Random random) {
 }
 
 bool shuffles_blocks(const Dataset& dataset, const LoaderOptions& options) {
-  // Fixed, so that hosts with different disks choose alike.
-  static constexpr int64_t kManyBytes = int64_t{16} << 30;
   static constexpr int64_t kManyFiles = 100'000;
   if (options.shuffle == "full" || options.shuffle == "blocks") return options.shuffle == "blocks";
   if (options.shuffle != "auto")
@@ -42,7 +40,7 @@ bool shuffles_blocks(const Dataset& dataset, const LoaderOptions& options) {
   if (!dataset.prefetch) return false;
   if (!dataset.place) return dataset.size > kManyFiles;
   for (int64_t index = 0; index < dataset.size; ++index) {
-    if (dataset.place(index) > kManyBytes) return true;
+    if (dataset.place(index) > kMostBytesShuffledFully) return true;
   }
   return false;
 }

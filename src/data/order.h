@@ -7,6 +7,9 @@
 
 namespace sculler {
 
+/// Of data that is slow to reach. It is fixed, so that hosts with different disks choose alike.
+inline constexpr int64_t kMostBytesShuffledFully = int64_t{16} << 30;
+
 /// Fisher and Yates's shuffle. The standard library's differs between implementations.
 void shuffle(std::span<int64_t> values, Random random);
 

@@ -18,10 +18,10 @@ constexpr double kAutomaticShare = 0.4;
 }  // namespace
 
 Picture picture_of(const Sample& sample, Picture::Reads reads) {
-  if (sample.pixels) return Picture::from_pixels(*sample.pixels);
-  if (sample.stored) return Picture::from_stored(*sample.stored);
+  if (sample.pixels) return Picture::from_pixels(*sample.pixels).with_channels(sample.picked_channels);
+  if (sample.stored) return Picture::from_stored(*sample.stored).with_channels(sample.picked_channels);
   if (!sample.encoded) fail("a sample has neither a file's bytes nor pixels");
-  return Picture::decode(sample.encoded->bytes(), reads);
+  return Picture::decode(sample.encoded->bytes(), reads, sample.picked_channels);
 }
 
 PictureCache::PictureCache(Dataset dataset, int64_t capacity, int white_level, bool identifies)

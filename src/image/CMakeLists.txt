@@ -1,12 +1,16 @@
 find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
+find_path(HEIF_INCLUDE libheif/heif.h REQUIRED)
+pkg_check_modules(avif REQUIRED IMPORTED_TARGET GLOBAL libavif)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux libwebp)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 sculler_folder(image USES base
-  LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::hwy PkgConfig::webp
+  LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::avif PkgConfig::hwy PkgConfig::webp
   HOT ${kernels} codecs/jpeg.cpp crop.cpp tiles.cpp)
+target_include_directories(sculler_image SYSTEM PRIVATE ${HEIF_INCLUDE})
 
 # A fused multiply-add rounds differently, and only some processors have one.
 target_compile_options(sculler_image PRIVATE -ffp-contract=off)

@@ -45,22 +45,19 @@ Picture::Impl holding(Decoded<Blocks> decoded) {
 }
 
 [[noreturn]] void refuse_unknown_format(File file) {
-  using namespace std::string_view_literals;
   struct Signature {
     size_t offset;
     std::string_view text;
     std::string_view format;
   };
   constexpr Signature kUnsupported[] = {
-      {0, "II*\0"sv, "TIFF"},  {0, "MM\0*"sv, "TIFF"},   {4, "ftypavi", "AVIF"}, {4, "ftyphei", "HEIC"},
-      {4, "ftypmif1", "HEIF"}, {4, "jP  ", "JPEG 2000"}, {4, "JXL ", "JPEG XL"}, {0, "\xff\x0a", "JPEG XL"},
-  };
+      {4, "jP  ", "JPEG 2000"}, {4, "JXL ", "JPEG XL"}, {0, "\xff\x0a", "JPEG XL"}};
   if (file.empty()) refuse("the file is empty");
   if (has_text_at(file, 0, "<")) refuse("the file is HTML or XML, not a picture");
   for (const auto& [offset, text, format] : kUnsupported) {
     if (has_text_at(file, offset, text)) refuse("{} is unsupported; convert the file to JPEG or PNG", format);
   }
-  refuse("the file is not a JPEG, PNG, WebP, GIF or BMP");
+  refuse("the file is not a JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF");
 }
 
 Picture::Impl decode_file(File file) {
@@ -72,7 +69,13 @@ Picture::Impl decode_file(File file) {
   if (has_text_at(file, 0, "RIFF") && has_text_at(file, 8, "WEBP")) return holding(image::decode_webp(file));
   if (has_text_at(file, 0, "GIF8")) return holding(image::decode_gif(file));
   if (has_text_at(file, 0, "BM")) return holding(image::decode_bmp(file));
+  if (image::is_avif(file)) return holding(image::decode_avif(file));
+  if (image::is_heif(file)) return holding(image::decode_heif(file));
   refuse_unknown_format(file);
+}
+
+File file_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()};
 }
 
 Array resized(const Picture& picture, int width, int height) {
@@ -102,13 +105,57 @@ Array join_alpha(const Array& colour, const Array& alpha) {
   return joined;
 }
 
+Array with_alpha(const Picture& picture) {
+  return picture.has_transparency()
+             ? join_alpha(picture.pixels(), *std::get<Pixels>(picture.impl().content).alpha)
+             : picture.pixels();
+}
+
+void expect_no_floats(const Picture& picture) {
+  const image::WideLevels* wide = wide_levels_of(picture.impl());
+  if (wide && wide->are_floats())
+    refuse(
+        "only unsigned levels of up to 16 bits can be saved anew; pack it as tiles, without `max_side` or "
+        "`picked_channels`");
+}
+
+/// Refuses levels of which more than specks would be clipped, and floats that would all be nearly black.
+void expect_in_range(const Picture& picture, const image::WideLevels& levels, int white_level) {
+  static constexpr double kMostClippedShare = 0.01;
+  static constexpr double kDimmestShare = 1.0 / 64;
+  const double black = -kDimmestShare * white_level;
+  if (share_outside(levels, black, white_level) > kMostClippedShare) {
+    const double brightest = brightest_level(levels);
+    if (brightest > kFullWhiteLevel || share_outside(levels, black, INFINITY) > kMostClippedShare / 2)
+      refuse(
+          "many of its levels are negative or above 65535; rescale the pictures, with NaN where they have no "
+          "data");
+    refuse("its levels reach {:g}, and all above {} would turn white; train with `white_level` {}", brightest,
+           white_level, picture.least_white_level());
+  }
+  const double brightest = levels.are_floats() ? brightest_level(levels) : 0;
+  if (brightest > 0 && brightest < 1.5 && brightest < kDimmestShare * white_level)
+    refuse("its levels reach only {:g}, where {} is white; rescale the pictures, or pass `white_level`",
+           brightest, white_level);
+}
+
 }  // namespace
 
 Picture::Picture(Impl impl) : impl_(std::make_shared<const Impl>(std::move(impl))) {}
 
-Picture Picture::decode(std::span<const std::byte> file, Reads reads) {
-  const Picture picture(decode_file({reinterpret_cast<const uint8_t*>(file.data()), file.size()}));
+Picture Picture::decode(std::span<const std::byte> bytes, Reads reads, std::span<const int> picks) {
+  const File file = file_of(bytes);
+  if (image::is_tiff(file)) return Picture(holding(image::decode_tiff(file, picks)));
+  const Picture picture = Picture(decode_file(file)).with_channels(picks);
   return reads == Reads::many && picture.is_tiled() ? from_stored(picture.stored()) : picture;
+}
+
+Picture Picture::with_channels(std::span<const int> picks) const {
+  if (picks.empty()) return *this;
+  const image::WideLevels* wide = wide_levels_of(*impl_);
+  return Picture(holding(wide
+                             ? image::from_wide_levels({image::picked(wide->values, picks, 2)}, orientation())
+                             : image::split_alpha(image::picked(with_alpha(*this), picks), orientation())));
 }
 
 Picture Picture::from_pixels(Array pixels) {
@@ -127,26 +174,25 @@ bool Picture::is_wide() const { return wide_levels_of(*impl_) != nullptr; }
 
 std::span<const std::byte> Picture::wide_bytes() const {
   const image::WideLevels* wide = wide_levels_of(*impl_);
-  return wide ? wide->big_endian.bytes() : std::span<std::byte>();
+  return wide ? wide->values.bytes() : std::span<std::byte>();
 }
 
 int Picture::least_white_level() const {
   const image::WideLevels* wide = wide_levels_of(*impl_);
-  const int brightest = wide ? brightest_level(*wide) : 0;
-  int level = 255;
-  while (level < brightest) level = 4 * level + 3;
+  const double brightest = wide ? std::min<double>(brightest_level(*wide), kFullWhiteLevel) : 0;
+  const bool are_floats = wide && wide->are_floats();
+  int level = are_floats ? 1 : 255;
+  while (level < brightest) level = are_floats ? 2 * level + 1 : 4 * level + 3;
   return level;
 }
 
 Picture Picture::with_white_level(int white_level) const {
-  static constexpr double kMostClippedShare = 0.01;
   const image::WideLevels* wide = wide_levels_of(*impl_);
   if (!wide) return *this;
   if (white_level == kLevelsAsInPillow) {
-    white_level = wide->is_plain_grey ? 255 : kFullWhiteLevel;
-  } else if (white_level < kFullWhiteLevel && share_above(*wide, white_level) > kMostClippedShare) {
-    refuse("its levels reach {}, and all above {} would turn white; train with `white_level` {}",
-           brightest_level(*wide), white_level, least_white_level());
+    white_level = wide->is_plain_grey || wide->are_floats() ? 255 : kFullWhiteLevel;
+  } else if (white_level < kFullWhiteLevel || wide->are_floats()) {
+    expect_in_range(*this, *wide, white_level);
   }
   Impl narrow = *impl_;
   Pixels& pixels = std::get<Pixels>(narrow.content);
@@ -219,7 +265,22 @@ Picture Picture::from_stored(const Array& bytes) {
   return Picture(std::move(impl));
 }
 
+bool may_be_wide(std::span<const std::byte> head) {
+  // A PNG's first chunk is always its header, and this is the last of its bytes that is needed.
+  const File file = file_of(head);
+  return image::is_tiff(file) ||
+         (has_text_at(file, 0, "\x89PNG") && has_text_at(file, kPictureHeadBytes - 1, "\x10"));
+}
+
+std::string encode_losslessly(const Picture& picture) {
+  expect_no_floats(picture);
+  const image::WideLevels* wide = wide_levels_of(picture.impl());
+  return wide ? image::encode_levels(*wide, picture.orientation())
+              : encode_png(with_alpha(picture), picture.orientation());
+}
+
 std::string encode_shrunk(const Picture& picture, int max_side, int quality) {
+  expect_no_floats(picture);
   if (max_side < 1) refuse("`max_side` must be at least 1, not {}", max_side);
   const double scale =
       std::min(1.0, static_cast<double>(max_side) / std::max(picture.width(), picture.height()));

@@ -23,7 +23,11 @@ class Picture {
   Picture() = default;
 
   /// Decodes a file, whose format is told from its bytes. The Error for a bad file gives the reason alone.
-  static Picture decode(std::span<const std::byte> file, Reads reads);
+  /// With `picks`, which count from 1, it has only those of the file's channels.
+  static Picture decode(std::span<const std::byte> bytes, Reads reads, std::span<const int> picks = {});
+
+  /// The same of a picture that is decoded already, and has no floats.
+  Picture with_channels(std::span<const int> picks) const;
 
   /// Wraps u8 [height, width, 1 or 3] without a copy.
   static Picture from_pixels(Array pixels);
@@ -45,13 +49,14 @@ class Picture {
   /// Whether the picture is held as a JPEG's coefficients, which take about as much room as the file.
   bool is_tiled() const;
 
-  /// Whether the file has 16 bits. Until `with_white_level`, everything else sees only their high bytes.
+  /// Whether the file has 16 bits or floats. Until `with_white_level`, everything else takes 65535 for white.
   bool is_wide() const;
 
   /// Those levels as the file has them. Empty unless the picture is wide.
   std::span<const std::byte> wide_bytes() const;
 
-  /// Of a wide picture: the least of 255, 1023, 4095, 16383 and 65535 that none of its levels passes.
+  /// Of a wide picture: the least of 255, 1023, 4095, 16383 and 65535 that none of its levels passes, or else
+  /// the last. Floats may have any power of two less one.
   int least_white_level() const;
 
   /// A wide picture in 8 bits, and any other as it is. Refuses one of which more than specks would be
@@ -81,15 +86,18 @@ class Picture {
 /// recorded.
 std::string encode_png(const Array& pixels, int orientation = 1);
 
-/// Whether a file's first kWidePngHeadBytes are those of a PNG of 16 bits.
-inline constexpr int kWidePngHeadBytes = 25;
-bool starts_wide_png(std::span<const std::byte> head);
+/// Whether a file's first kPictureHeadBytes are those of a PNG of 16 bits, or of any TIFF.
+inline constexpr int kPictureHeadBytes = 25;
+bool may_be_wide(std::span<const std::byte> head);
+
+/// A PNG file with all of the picture's levels, and its orientation. Refuses floats.
+std::string encode_losslessly(const Picture& picture);
 
 /// A JPEG file of u8 [height, width, 1 or 3], with chroma at half the resolution.
 std::string encode_jpeg(const Array& pixels, int quality = 90, int orientation = 1);
 
 /// A file of the picture with no side longer than `max_side`, which keeps its orientation: a PNG if it has
-/// transparency or 16 bits, else a JPEG.
+/// transparency or 16 bits, else a JPEG. Refuses floats.
 std::string encode_shrunk(const Picture& picture, int max_side, int quality = 90);
 
 }  // namespace sculler

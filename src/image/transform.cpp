@@ -47,8 +47,7 @@ void check_settings(const Preprocessing& input) {
     refuse("`background` takes 1 or 3 values, not {}", input.background.size());
   }
   for (const int level : input.background) check_range("`background`", level, 0, 255);
-  if (input.white_level != kLevelsAsInPillow)
-    check_range("`white_level`", input.white_level, 255, kFullWhiteLevel);
+  check_range("`white_level`", input.white_level, kLevelsAsInPillow, kFullWhiteLevel);
 }
 
 void check_settings(const Augmentation& augmentation, const Preprocessing& input) {

@@ -21,6 +21,11 @@ Array Blob::read(int64_t offset, int64_t count) const {
   return fetch(offset, count);
 }
 
+Array Blob::read_alone(int64_t offset, int64_t count) const {
+  check_range(*this, offset, count);
+  return (fetch_alone && count > 0 ? fetch_alone : fetch)(offset, count);
+}
+
 bool Blob::starts_with(std::string_view magic) const {
   return size >= std::ssize(magic) && text_of(read(0, std::ssize(magic)).bytes()) == magic;
 }

@@ -21,8 +21,12 @@ struct Blob {
   /// Differs between files, and changes when the file does. Empty when nothing tells.
   std::string identity{};
 
+  /// As `fetch`, where that would download more than the range, or keep it mapped.
+  std::function<Array(int64_t offset, int64_t count)> fetch_alone{};
+
   /// Read-only u8 [count]. Refuses a range that passes the end, as a file that was cut short.
   Array read(int64_t offset, int64_t count) const;
+  Array read_alone(int64_t offset, int64_t count) const;
   Array read_all() const { return read(0, size); }
 
   bool starts_with(std::string_view magic) const;

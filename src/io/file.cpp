@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -122,6 +123,12 @@ Blob map_watched_file(const std::string& path) {
   blob.fetch = [mapping, view = blob.fetch](int64_t offset, int64_t count) {
     mapping->expect_unchanged();
     return view(offset, count);
+  };
+  blob.fetch_alone = [mapping, view = blob.fetch](int64_t offset, int64_t count) {
+    Array copy = array_of(std::string(text_of(view(offset, count).bytes())));
+    const int64_t page = offset / getpagesize() * getpagesize();
+    madvise(mapping->contents().bytes().data() + page, offset + count - page, MADV_DONTNEED);
+    return copy;
   };
   return blob;
 }

@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
+#include "base/errors.h"
 #include "base/log.h"
-#include "io/remote/google_storage.h"
 #include "io/remote/service.h"
 #include "io/storage.h"
 
@@ -50,7 +50,8 @@ class FolderLock::Lease {
     try {
       const Holder holder = is_reachable_ ? read() : Holder();
       if (!is_mine(holder)) return;
-      is_remote(location_) ? remove_object(location_, holder.generation) : storage_.remove(location_);
+      is_remote(location_) ? service_for(location_).remove(location_, holder.version)
+                           : storage_.remove(location_);
     } catch (const Error& error) {
       logging::warn("the lock on {} is left to lapse: {}", folder_, error.what());
     }
@@ -65,7 +66,7 @@ class FolderLock::Lease {
  private:
   struct Holder {
     std::string text{};
-    std::string generation = "0";  ///< In a bucket. It is no newer than the text.
+    std::string version{};  ///< In a bucket. It is no newer than the text.
   };
 
   Holder read() const {
@@ -73,7 +74,7 @@ class FolderLock::Lease {
     if (is_remote(location_)) {
       const std::optional<RemoteFile> file = service_for(location_).find(location_);
       if (!file) return holder;
-      holder.generation = file->version;
+      holder.version = file->version;
     }
     if (const std::optional<Array> contents = storage_.fetch(location_))
       holder.text = text_of(contents->bytes());
@@ -85,7 +86,7 @@ class FolderLock::Lease {
   void write_over(const Holder& holder) {
     const std::string text = fmt::format("{} {}\n", owner_, renewals_++);
     if (!is_remote(location_)) return storage_.store(location_, {bytes_of(text)});
-    upload_object(location_, text, holder.generation);
+    service_for(location_).upload_over(location_, text, holder.version);
   }
 
   bool is_mine(const Holder& holder) const { return holder.text.starts_with(owner_); }
@@ -117,7 +118,7 @@ class FolderLock::Lease {
 
 FolderLock::FolderLock(const std::string& folder) {
   if (is_remote(folder)) {
-    if (!folder.starts_with("gs://")) Storage().expect_writable(folder + "/.lock");
+    if (!is_bucket(folder)) Storage().expect_writable(folder + "/.lock");
     lease_ = std::make_unique<Lease>(folder);
     return;
   }

@@ -20,6 +20,9 @@ struct HttpRequest {
   /// try. A token never follows a redirect to another server.
   std::function<std::string(const std::string& refused)> token{};
 
+  std::string
+      aws_region{};  ///< If there is one, each try is signed for S3 there, with any keys that are found.
+
   std::string_view body{};
   bool follow_redirects = true;
   bool use_proxy = true;  ///< That of the environment, if any.
@@ -33,8 +36,20 @@ struct HttpResponse {
   Dict<std::string> headers{};  ///< By their names in lower case.
   std::string body{};           ///< Of a successful answer only.
   std::string redirect{};       ///< Where the redirects led, or where one that was not followed leads.
+  std::string error_code{};     ///< S3's word for a refusal, such as "NoSuchBucket".
 
   bool ok() const { return status >= 200 && status < 300; }
+
+  /// Whether new ones might do, as when they have expired.
+  bool refuses_credentials() const {
+    return status == 401 || error_code == "InvalidAccessKeyId" ||
+           error_code.find("Token") != std::string::npos;
+  }
+
+  /// "HTTP 404", or "HTTP 404, NoSuchBucket".
+  std::string outcome() const {
+    return "HTTP " + std::to_string(status) + (error_code.empty() ? "" : ", ") + error_code;
+  }
 
   /// "" for a header that is absent.
   std::string header(Name name) const { return headers.contains(name) ? headers[name] : ""; }

@@ -88,16 +88,21 @@ bool is_clutter(std::string_view path) {
 
 bool is_remote(std::string_view location) { return location.find("://") != std::string_view::npos; }
 
+bool is_bucket(std::string_view location) {
+  return location.starts_with("gs://") || location.starts_with("s3://");
+}
+
 Storage::Storage(std::optional<int64_t> disk_cache_bytes)
     : remote_(std::make_shared<RemoteReader>(disk_cache_bytes)) {}
 
 FileTree Storage::list(const std::string& location) const {
-  if (is_remote(location) && is_pattern(location)) return list_pattern(location);
-  if (std::optional<FileTree> tree = is_remote(location) ? list_remote(location) : list_local(location)) {
-    return *std::move(tree);
-  }
-  if (is_pattern(location)) return list_pattern(location);
-  refuse("there is no file or folder {}", shown_location(location));
+  std::optional<FileTree> tree;
+  if (!is_remote(location)) tree = list_local(location);
+  if (!tree && is_pattern(location)) tree = list_pattern(location);
+  if (!tree && is_remote(location)) tree = list_remote(location);
+  if (!tree) refuse("there is no file or folder {}", shown_location(location));
+  tree->cache = [remote = remote_]() -> DiskCache& { return remote->cache(); };
+  return *std::move(tree);
 }
 
 std::optional<FileTree> Storage::list_remote(const std::string& location) const {
@@ -205,7 +210,7 @@ void Storage::duplicate(const std::string& from, const std::string& to) const {
 }
 
 void Storage::remove(const std::string& location) const {
-  if (is_remote(location)) return service_for(location).remove(location);
+  if (is_remote(location)) return service_for(location).remove(location, "");
   std::error_code error;
   fs::remove(location, error);
   if (error) fail("cannot remove {}: {}", location, error.message());

@@ -11,6 +11,7 @@
 
 namespace sculler {
 
+class DiskCache;
 class RemoteReader;
 
 /// The files under a folder.
@@ -34,6 +35,9 @@ struct FileTree {
 
   /// Some of a file's bytes, or fewer where it ends first. Only local trees have it.
   std::function<Array(size_t, int64_t offset, int64_t count)> read_part{};
+
+  /// Where what is unpacked from the files may be kept. The tree of an archive has none.
+  std::function<DiskCache&()> cache{};
 };
 
 /// Whether a path passes through something that tools leave behind: a hidden entry, or `__MACOSX`.
@@ -41,10 +45,17 @@ bool is_clutter(std::string_view path);
 
 bool is_remote(std::string_view location);
 
+/// Whether it is a remote location that can be listed and written to.
+bool is_bucket(std::string_view location);
+
+/// Remote data up to this size may be read before training: the first epoch then finds it in the disk cache.
+inline constexpr int64_t kSmallRemoteBytes = 256 << 20;
+
 /// A location as messages show it.
 std::string shown_location(const std::string& location);
 
-/// Files by their location: a path, gs://BUCKET/PATH, hf://datasets/OWNER/NAME/PATH, or a web address.
+/// Files by their location: a path, gs://BUCKET/PATH, s3://BUCKET/PATH, hf://datasets/OWNER/NAME/PATH, or a
+/// web address.
 class Storage {
  public:
   /// Remote files are read through a cache of this size on the local disk. None: half of the room there.

@@ -137,8 +137,8 @@ RunFolder::RunFolder(RunPlace place, cluster::Hosts& hosts)
     path_ =
         hosts.broadcast("the run's folder", fs::path(parent_of(place_)) / automatic_name(place_.identity));
   if (const std::string where = path_.empty() ? parent_of(place_) : path_;
-      !place_.is_read_only && is_remote(where) && !where.starts_with("gs://"))
-    refuse("a run can be saved on a disk or at gs://; choose another `output`");
+      !place_.is_read_only && is_remote(where) && !is_bucket(where))
+    refuse("a run can be saved on a disk, or at gs:// or s3://; choose another `output`");
 
   if (is_automatic_) {
     go_on_in(path_);

@@ -110,7 +110,7 @@ std::optional<int> choose_white_level(const TrainOptions& options, const Materia
   // A run that stored no scale was trained without one.
   if (level && material.is_resumed && model.stored->card && model.stored->history->data.empty())
     return kLevelsAsInPillow;
-  if (level) logging::info("In 16-bit pictures, {} is white.", *level);
+  if (level) logging::info("In pictures of more than 8 bits, {} is white.", *level);
   return level;
 }
 
@@ -124,7 +124,9 @@ Material gather(const TrainOptions& options, const Cluster& hosts, std::optional
   material.task = task_asked_for(options, material);
   DataSource source = options.data;
   source.split_as(material.model.card.label_split);
+  if (material.keeps_head) source.pick_channels_as(material.model.card);
   material.label_split = source.label_split();
+  material.picked_channels = source.options.picked_channels;
   material.data = open_named_data(std::move(source), options, material);
   return material;
 }

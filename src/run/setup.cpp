@@ -30,7 +30,8 @@ ModelCard card_for(const TrainOptions& options, const Material& material) {
                  .task_state = outputs.state,
                  .input = stored.input,
                  .fixed_input_size = stored.fixed_input_size,
-                 .has_white_level = material.white_level.has_value()};
+                 .has_white_level = material.white_level.has_value(),
+                 .picked_channels = material.picked_channels};
   card.options.drop_rate = options.model.drop;
   card.options.drop_path = options.model.drop_path.value_or(material.model.default_drop_path);
   card.input.white_level = material.white_level.value_or(card.input.white_level);

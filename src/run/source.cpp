@@ -16,7 +16,13 @@ std::string label_file_of(const DataOptions& options) {
 
 Data DataSource::open() const {
   if (!is_named()) refuse("there is no data; name its folder");
-  return open_data(data_dir, options);
+  DataOptions own = options;
+  own.fetches_in_blocks = options.fetches_in_blocks || loading.shuffle == "blocks";
+  return open_data(data_dir, own);
+}
+
+void DataSource::pick_channels_as(const ModelCard& card) {
+  if (options.picked_channels.empty()) options.picked_channels = card.picked_channels;
 }
 
 std::optional<LabelSplit> DataSource::label_split() const {

@@ -14,7 +14,6 @@ sculler_embed(sculler_runtime requirements "${PROJECT_SOURCE_DIR}/deps/wheels.tx
               "${PROJECT_SOURCE_DIR}/deps/cuda-compiler.txt" "${PROJECT_SOURCE_DIR}/deps/cuda-libraries.txt"
               "${PROJECT_SOURCE_DIR}/deps/cuda12-pinned.txt")
 target_link_libraries(sculler_runtime PRIVATE pjrt_api)
-target_compile_definitions(sculler_runtime PRIVATE SCULLER_WHEELS="$<$<NOT:$<BOOL:${SCULLER_RELEASE}>>:${SCULLER_WHEELS}>")
 
 if(SCULLER_TESTS)
   target_link_libraries(runtime_test PRIVATE pjrt_api)

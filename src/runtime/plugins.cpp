@@ -1,6 +1,5 @@
 #include "runtime/plugins.h"
 
-#include <dlfcn.h>
 #include <sys/file.h>
 
 #include <filesystem>
@@ -68,19 +67,9 @@ fs::path installed_folder(Name name) {
                      CompileCache::key({requirements_of(name)}).substr(0, 8));
 }
 
-// Those of --install, of a tarball, of pip, and of the build. The command and the library each lie one folder
-// down.
-std::vector<fs::path> plugin_folders(Name name) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&plugin_for), &library);
-  const bool is_shared = Name(library.dli_fname).find("libsculler.so") != Name::npos;
-  std::error_code ignored;
-  const fs::path prefix =
-      fs::canonical(is_shared ? library.dli_fname : "/proc/self/exe", ignored).parent_path().parent_path();
-  std::vector<fs::path> folders{installed_folder(name), prefix / "plugins"};
-  if (fs::exists(prefix / "py.typed", ignored)) folders.push_back(prefix.parent_path());
-  // A release has no build beside it.
-  folders.push_back(Name(SCULLER_WHEELS).empty() ? installed_folder(name) : SCULLER_WHEELS);
+std::vector<std::string> plugin_folders(Name name) {
+  std::vector<std::string> folders = wheel_folders();
+  folders.insert(folders.begin(), installed_folder(name));
   return folders;
 }
 
@@ -128,8 +117,8 @@ std::string default_plugin(const std::string& platform) {
   if (platform == "tpu" && !environment("TPU_LIBRARY_PATH").empty()) return environment("TPU_LIBRARY_PATH");
   const std::string given = environment("SCULLER_PLUGINS");
   const auto places_of = [&](Name name) {
-    std::vector<fs::path> places = given.empty() ? plugin_folders(name) : std::vector<fs::path>{given};
-    for (fs::path& place : places) place /= plugin_for(name).file;
+    std::vector<std::string> places = given.empty() ? plugin_folders(name) : std::vector{given};
+    for (std::string& place : places) place = fs::path(place) / plugin_for(name).file;
     return places;
   };
   std::vector<std::string> names = plugins_that_suit(platform);
@@ -138,13 +127,13 @@ std::string default_plugin(const std::string& platform) {
   std::error_code ignored;
   std::string incomplete;
   for (const std::string& name : names) {
-    for (const fs::path& place : places_of(name)) {
+    for (const std::string& place : places_of(name)) {
       if (!fs::exists(place, ignored)) continue;
       if (!is_worth_replacing(platform, place)) return place;
       if (incomplete.empty()) incomplete = place;
     }
   }
-  return incomplete.empty() ? places_of(names[0]).back().string() : incomplete;
+  return incomplete.empty() ? places_of(names[0]).front() : incomplete;
 }
 
 std::optional<int> cuda_release_of(const std::string& cuda_plugin) {

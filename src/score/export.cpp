@@ -16,16 +16,17 @@ int64_t export_onnx(const StoredModel& stored, const std::string& location, bool
   };
   const ModelCard& card = stored.card;
   const Preprocessing& input = card.input;
-  const Json preprocessing{{"input_size", {input.channels, input.height, input.width}},
-                           {"interpolation", input.interpolation},
-                           {"crop_pct", input.crop_pct},
-                           {"crop_mode", input.crop_mode},
-                           {"mean", input.mean},
-                           {"std", input.std},
-                           {"normalizes", normalize},
-                           {"exif", input.exif},
-                           {"background", input.background},
-                           {"white_level", input.white_level}};
+  Json preprocessing{{"input_size", {input.channels, input.height, input.width}},
+                     {"interpolation", input.interpolation},
+                     {"crop_pct", input.crop_pct},
+                     {"crop_mode", input.crop_mode},
+                     {"mean", input.mean},
+                     {"std", input.std},
+                     {"normalizes", normalize},
+                     {"exif", input.exif},
+                     {"background", input.background},
+                     {"white_level", input.white_level}};
+  if (!card.picked_channels.empty()) preprocessing["channels"] = card.picked_channels;
   const Task& task = stored.recipe.task;
   Dict<std::string> metadata{{"architecture", card.architecture},
                              {"labels", text_of(card.classes)},

@@ -15,8 +15,15 @@
 namespace sculler {
 namespace {
 
-Data pictures_named(const Scoring& scoring, const Words& paths) {
+Data pictures_named(const Scoring& scoring, const Words& paths, const std::vector<StoredModel>& members) {
   DataSource source = scoring.data;
+  for (const StoredModel& member : members) {
+    if (source.options.picked_channels.empty() &&
+        member.card.picked_channels != members[0].card.picked_channels)
+      refuse(
+          "the models were trained on different channels of the pictures; give one `checkpoint` at a time");
+  }
+  if (!members.empty()) source.pick_channels_as(members[0].card);
   source.options.split_names = {scoring.split.value_or("validation")};
   source.options.need_labels = false;
   source.options.class_map.clear();
@@ -206,7 +213,7 @@ Predictions predict_with(const Devices& devices, std::vector<StoredModel> member
   if (gives_features && members.size() > 1)
     refuse("the embeddings of different models cannot be averaged; give one `checkpoint`");
   for (StoredModel& member : members) name_classes(member, options);
-  const Data data = pictures_named(scoring, options.paths);
+  const Data data = pictures_named(scoring, options.paths, members);
   const std::string split = split_to_predict(data, scoring);
   const Dataset pictures = limited(choose_pictures(data, split, "`split`"), scoring);
   if (!options.heat_maps.empty()) {

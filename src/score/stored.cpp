@@ -48,8 +48,8 @@ void fit_to_weights(const Arrays& weights, ModelCard& card) {
 
 Words checkpoints_in(const std::string& folder) {
   std::error_code ignored;
-  const bool may_be_folder = std::filesystem::is_directory(folder, ignored) ||
-                             (folder.starts_with("gs://") && !Storage().has_file(folder));
+  const bool may_be_folder =
+      std::filesystem::is_directory(folder, ignored) || (is_bucket(folder) && !Storage().has_file(folder));
   Words names = may_be_folder && !is_model_folder(folder) ? Storage().names_in(folder) : Words();
   std::ranges::sort(names, {}, natural_key);
   Words found;

@@ -83,6 +83,7 @@ Data data_for(const StoredModel& stored, const Scoring& scoring) {
   const ModelCard& card = stored.card;
   DataSource source = scoring.data;
   source.split_as(card.label_split);
+  source.pick_channels_as(card);
   source.options.split_names = {scoring.split.value_or("validation")};
   source.options.classes = stored.data_classes;
   if (stored.knows_task && stored.recipe.task.reading) stored.recipe.task.reading(source.options);

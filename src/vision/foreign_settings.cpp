@@ -81,7 +81,7 @@ void use_keywords(const YAML::Node& keywords, ModelCard& card) {
 
 void read_settings_beside(Checkpoint& checkpoint, const std::string& model) {
   const std::string path = std::filesystem::path(checkpoint.source).replace_filename("args.yaml");
-  if (!checkpoint.settings.empty() || (is_remote(path) && !path.starts_with("gs://"))) return;
+  if (!checkpoint.settings.empty() || (is_remote(path) && !is_bucket(path))) return;
   const std::optional<Array> file = Storage().fetch(path);
   if (!file) return;
   Checkpoint beside;

@@ -114,11 +114,11 @@ TEST_F(Remote, TroubleIsAFailureAndNotABadFile) {
 TEST_F(Remote, LocationsThatAreWrongSayWhy) {
   EXPECT_THAT(error_of([] { open_data("gs://b/absent"); }),
               HasSubstr("there is no file or folder gs://b/absent"));
-  EXPECT_THAT(error_of([] { open_data("s3://b/data"); }), HasSubstr("a location is a path, gs://"));
+  EXPECT_THAT(error_of([] { open_data("ftp://b/data"); }), HasSubstr("a location is a path, gs://"));
   EXPECT_THAT(error_of([&] { open_data(cloud.url() + "/web/folder"); }), HasSubstr("cannot be listed"));
   cloud.with([](State& state) { state.files["data/train.parquet"] = "PAR1"; });
   EXPECT_THAT(error_of([] { open_data("", {.dataset = "hfds/me/set"}); }),
-              HasSubstr(".parquet files cannot be read"));
+              HasSubstr("train.parquet is cut short, damaged or no Parquet file"));
   cloud.with([](State& state) { state.token = "secret"; });
   EXPECT_THAT(error_of([] { open_data("gs://b/data"); }), HasSubstr("gcloud auth application-default login"));
   EXPECT_THAT(error_of([] { open_data("hf://datasets/me/set"); }), HasSubstr("set HF_TOKEN"));

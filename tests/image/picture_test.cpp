@@ -18,7 +18,7 @@ bool same(const Array& a, const Array& b) {
 TEST(Picture, SaysWhatAFileIsWhenItIsNoPicture) {
   EXPECT_EQ(reason(""), "the file is empty");
   EXPECT_THAT(reason("<!DOCTYPE html>"), HasSubstr("HTML"));
-  EXPECT_THAT(reason("....ftypheic"), HasSubstr("HEIC is unsupported"));
+  EXPECT_THAT(reason("....JXL "), HasSubstr("JPEG XL is unsupported"));
   EXPECT_THAT(reason("MATLAB 5.0"), HasSubstr("not a JPEG, PNG"));
 }
 

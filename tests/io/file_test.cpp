@@ -52,7 +52,7 @@ TEST(File, IsFoundUnwritableBeforehandAndWithoutATrace) {
   EXPECT_THAT(verdict(folder.path()), HasSubstr("Is a directory"));
   EXPECT_THAT(verdict(folder / "new/"), HasSubstr("names a folder"));
   EXPECT_THAT(verdict(folder / "new/" + std::string(300, 'x')), HasSubstr("too long"));
-  EXPECT_THAT(verdict("http://127.0.0.1/a.csv"), HasSubstr("choose a folder or a gs:// bucket"));
+  EXPECT_THAT(verdict("http://127.0.0.1/a.csv"), HasSubstr("choose a folder, or a bucket at gs:// or s3://"));
   EXPECT_EQ(read_text(folder / "file"), "old");
   EXPECT_EQ(entries_in(folder.path()), 1);
 }

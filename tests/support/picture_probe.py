@@ -65,10 +65,17 @@ def without_single_channel(pixels):
 class Picture:
     """A decoded file. Settings are the fields of Preprocessing and Augmentation."""
 
-    def __init__(self, file):
+    def __init__(self, file, picks=()):
         data = file if isinstance(file, bytes) else file.read_bytes()
         self.handle = ctypes.c_void_p()
-        call("decode", data, ctypes.c_size_t(len(data)), ctypes.byref(self.handle))
+        call(
+            "decode",
+            data,
+            ctypes.c_size_t(len(data)),
+            np.array(picks, np.int32),
+            len(picks),
+            ctypes.byref(self.handle),
+        )
         facts = np.zeros(5, np.int64)
         call("describe", self.handle, facts)
         self.height, self.width, self.channels, self.is_tiled, self.stored_size = facts.tolist()

@@ -23,8 +23,8 @@ struct Preprocessing {
   /// A grey level or R, G, B to show through transparency. Empty: drop alpha.
   std::vector<int> background{};
 
-  /// The level of a 16-bit picture that becomes white: 4095 for a camera of 12 bits. With 0 they are read as
-  /// Pillow reads them: plain grey is clipped at 255, and the others keep their high byte.
+  /// The level that becomes white in a picture of 16 bits or of floats: 4095 for a camera of 12 bits. With 0
+  /// they are read as Pillow reads them: plain grey is clipped at 255, and the others keep their high byte.
   int white_level = 65535;
 
   bool operator==(const Preprocessing&) const = default;

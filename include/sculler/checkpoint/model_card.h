@@ -49,6 +49,8 @@ struct ModelCard {
 
   /// Whether the weights are those that an imported module was built with, from which training starts.
   bool has_first_weights = false;
+
+  std::vector<int> picked_channels{};  ///< The DataOptions of that name with which it was trained.
 };
 
 }  // namespace sculler

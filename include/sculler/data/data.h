@@ -58,6 +58,12 @@ struct DataOptions {
 
   /// --max-bad-files: how many pictures of a split may lack a label, or label rows a picture. None: a few.
   std::optional<int64_t> max_bad_files{};
+
+  /// --channels: which of each picture's channels, counted from 1, are its grey or its red, green and blue.
+  std::vector<int> picked_channels{};
+
+  /// Whether each host is to fetch only its own part of remote Parquet, so that copies are not looked for.
+  bool fetches_in_blocks = false;
 };
 
 /// A file that is not used, and why.

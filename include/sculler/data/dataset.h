@@ -13,8 +13,9 @@ namespace sculler {
 struct Sample {
   std::optional<Array> encoded{};
   std::optional<Array> pixels{};
-  std::optional<Array> stored{};  ///< As a pack holds it; that form is private.
-  uint64_t digest = 0;            ///< HostBatch::digests' value, where a pack's index has it.
+  std::optional<Array> stored{};       ///< As a pack holds it; that form is private.
+  uint64_t digest = 0;                 ///< HostBatch::digests' value, where a pack's index has it.
+  std::vector<int> picked_channels{};  ///< See DataOptions::picked_channels.
 };
 
 inline constexpr int32_t kNoLabel = -1;
@@ -32,7 +33,7 @@ struct Dataset {
   /// Only where samples share large files: the byte at which one lies, were those files put end to end.
   std::function<int64_t(int64_t)> place{};
 
-  /// Only for remote data: says that a sample will be read soon.
+  /// Only for data that is slow to reach, as remote data is: says that a sample will be read soon.
   std::function<void(int64_t)> prefetch{};
 
   /// Only where samples belong together, as one patient's do: hold_out keeps a group on one side.

@@ -8,7 +8,7 @@ namespace sculler {
 /// A UTF-8 text file without its byte-order mark.
 std::string read_text(const std::string& path);
 
-/// Replaces a file all at once, on a disk or at gs://.
+/// Replaces a file all at once, on a disk or in a bucket.
 void store_text(const std::string& location, const std::string& text);
 
 /// Refuses a location that store_text could not write, before the work that is to fill it.

@@ -15,6 +15,7 @@ struct Material {
   Task task{};
   std::optional<Data> data{};
   std::optional<LabelSplit> label_split{};  ///< How the label file was split, if there is one.
+  std::vector<int> picked_channels{};
 
   // From with_samples or with_pictures.
   std::optional<TrainingData> samples{};

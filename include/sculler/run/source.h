@@ -13,6 +13,9 @@ struct DataSource {
   bool is_named() const { return !data_dir.empty() || !options.dataset.empty(); }
   Data open() const;
 
+  /// Picks the channels that a model was trained on, unless the options pick some.
+  void pick_channels_as(const ModelCard& card);
+
   /// How the label file is split, if there is one.
   std::optional<LabelSplit> label_split() const;
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/options/options.h"
+#include "io/storage.h"
 
 namespace sculler::cli {
 namespace {
@@ -33,7 +34,7 @@ void expect_restarts_to_go_on(const cluster::LaunchOptions& options) {
         "FOLDER "
         "or --resume auto, or --resume with only a run's folder");
   }
-  if (options.recreate && !place.starts_with("gs://")) {
+  if (options.recreate && !is_bucket(place)) {
     refuse(
         "with --recreate, the checkpoints in {} would be deleted with the TPU; save the run in a bucket, "
         "with "

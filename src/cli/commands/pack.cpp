@@ -47,7 +47,7 @@ Result pack(Call& call) {
   flags.add("--seed", &seed, "Decides which images are held out");
   flags.group("Packing", kCommon);
   flags.add("--output", &output,
-            "A new folder, or gs://BUCKET/PATH; repeat the command to finish an interrupted pack");
+            "A new folder, also at gs:// or s3://; repeat the command to finish an interrupted pack");
   flags.positional("OUT", "--output");
   flags.add("--format", &options.format, "tiles, tfrecord or webdataset");
   flags.add("--max-side", &options.max_side,

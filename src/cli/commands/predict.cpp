@@ -39,7 +39,8 @@ Result predict(Call& call) {
             {kCommon});
   flags.add("--flips", &options.flips, "Average each picture with its mirror image");
   flags.group("Data");
-  flags.add("--path", &paths, "Pictures, folders or archives; also gs://, hf:// or https://", {kPerHost});
+  flags.add("--path", &paths, "Pictures, folders or archives; also gs://, s3://, hf:// or https://",
+            {kPerHost});
   flags.positional("PATH", "--path");
   flags.group("Output");
   flags.add("--topk", &options.topk,

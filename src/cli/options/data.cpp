@@ -17,14 +17,18 @@ void declare_source(Flags& flags, DataSource& data, unsigned of_labels) {
   DataOptions& options = data.options;
   flags.group("Data");
   flags.add("--data-dir", &data.data_dir,
-            "A folder, archive, pack or pattern of shards; also gs://, hf:// or https://",
+            "A folder, archive, pack or pattern of shards; also gs://, s3://, hf:// or https://",
             {.is = kMayChange | kPerHost, .also = "--data_dir --datadir"});
   flags.add("--dataset", &options.dataset,
-            "timm's name of the data there: torch/cifar10, tfds/NAME:VERSION, wds/...", {.also = "-d"});
+            "timm's name of the data there: torch/cifar10, hfds/OWNER/NAME, tfds/NAME:VERSION, wds/...",
+            {.also = "-d"});
   flags.add("--dataset-download", &options.dataset_download,
             "Fetch torch/mnist, fashion_mnist, cifar10, cifar100 or pets", {kMayChange});
   flags.add("--class-map", &options.class_map,
             "A text file with one class on each line, in the model's order", {kMayChange});
+  flags.add("--channels", &options.picked_channels,
+            "Which of a picture's channels, from 1, are its grey, or its red, green and blue [the model's]",
+            {.sets = "picked_channels"});
   flags.add("-j,--workers", &data.loading.workers,
             "Threads that load pictures [every core]; batches do not depend on it",
             {.is = kIncidental | kPerHost, .also = "--num-worker --num-workers", .sets = "threads"});
@@ -33,7 +37,7 @@ void declare_source(Flags& flags, DataSource& data, unsigned of_labels) {
         size == "auto" ? std::nullopt : std::optional(parse_size(size, "--disk-cache"));
   };
   flags.add_for(take_size, "--disk-cache", std::string("auto"),
-                "Disk space for remote data: auto, or a size such as 50G",
+                "Disk space for remote data and Parquet: auto, or a size such as 50G",
                 {.is = kIncidental | kPerHost, .sets = "disk_cache_bytes"});
   flags.add("--max-bad-files", &options.max_bad_files,
             "Stop if a split has more unreadable or unlabelled pictures than this [1% to 5%]", {kMayChange});

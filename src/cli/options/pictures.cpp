@@ -19,7 +19,7 @@ void declare_input(Flags& flags, InputOptions& input) {
   flags.add("--background", &input.background,
             "A grey level, or R G B, from 0 to 255, to show through transparency");
   flags.add("--white-level", &input.white_level,
-            "The level of 16-bit pictures that is white [the model's, or the data's]");
+            "The level of 16-bit or float pictures that is white [the model's, or the data's]");
 }
 
 void declare_augmentation(Flags& flags, TrainOptions& options) {

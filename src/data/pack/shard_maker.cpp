@@ -26,22 +26,17 @@ struct PackedSample {
   std::optional<std::string> fault{};
 };
 
+/// Empty for a format that no other program's reader of shards knows.
 std::string extension_for(std::string_view file) {
   if (file.starts_with("\x89PNG")) return "png";
   if (file.starts_with("RIFF")) return "webp";
-  if (file.starts_with("GIF")) return "gif";
-  return file.starts_with("BM") ? "bmp" : "jpg";
+  return file.starts_with("\xff\xd8") ? "jpg" : "";
 }
 
-/// timm's WebDataset reader passes over a GIF or a BMP, and TensorFlow's trainers stop at those and at WebP.
+/// TensorFlow's trainers stop at WebP.
 bool is_read_by_others(std::string_view file, const std::string& format) {
   const std::string extension = extension_for(file);
   return extension == "jpg" || extension == "png" || (extension == "webp" && format == "webdataset");
-}
-
-std::string as_png(const Picture& picture) {
-  if (picture.has_transparency()) return encode_shrunk(picture, std::max(picture.width(), picture.height()));
-  return encode_png(picture.pixels(), picture.orientation());
 }
 
 void pack_picture(const Sample& sample, const PackOptions& options, PackedSample& packed) {
@@ -49,8 +44,9 @@ void pack_picture(const Sample& sample, const PackOptions& options, PackedSample
   const Picture::Reads reads = as_tiles ? Picture::Reads::many : Picture::Reads::once;
   Picture picture = picture_of(sample, reads);
   bool has_file = sample.encoded.has_value();
-  if (options.max_side > 0 && std::max(picture.width(), picture.height()) > options.max_side) {
-    packed.bytes = encode_shrunk(picture, options.max_side);
+  const bool shrinks = options.max_side > 0 && std::max(picture.width(), picture.height()) > options.max_side;
+  if (shrinks || !sample.picked_channels.empty()) {
+    packed.bytes = shrinks ? encode_shrunk(picture, options.max_side) : encode_losslessly(picture);
     picture = Picture::decode(bytes_of(packed.bytes), reads);
     has_file = true;
   }
@@ -62,7 +58,7 @@ void pack_picture(const Sample& sample, const PackOptions& options, PackedSample
     packed.kind = IndexEntry::Kind::stored;
     packed.bytes = text_of(picture.stored().bytes());
   } else if (!as_tiles && (!has_file || !is_read_by_others(packed.bytes, options.format))) {
-    packed.bytes = as_png(picture);
+    packed.bytes = encode_losslessly(picture);
   }
 }
 
@@ -73,7 +69,9 @@ Array source_of(const Sample& sample) {
 /// An array's width counts too, since the same bytes make pictures of many shapes.
 uint64_t checksum_of_source(const Sample& sample) {
   const Array source = source_of(sample);
-  return checksum_of(source.bytes()) + (source.dims().size() > 1 ? source.dims()[1] : 0);
+  const Bytes picks = std::as_bytes(std::span(sample.picked_channels));
+  return checksum_of(source.bytes()) + (source.dims().size() > 1 ? source.dims()[1] : 0) +
+         (picks.empty() ? 0 : checksum_of(picks));
 }
 
 std::string joined_checksum(const std::vector<uint64_t>& checksums) {

@@ -10,6 +10,7 @@
 #include "data/sources/shards.h"
 #include "io/file.h"
 #include "io/gzip.h"
+#include "io/remote/disk_cache.h"
 
 namespace sculler {
 namespace {
@@ -82,9 +83,7 @@ ShardScanner remembering(const std::function<std::vector<ShardRecord>(const Blob
       fmt::format("{} {} {}\n{}", format, kScanVersion, options.ignores_labels, options.input_key);
   for (const std::string& key : options.target_keys) settings += "\n" + key;
   return [scan, settings, folder = private_cache_folder("shards")](Blob& file) {
-    const std::string key = settings + "\n" + file.identity;
-    const XXH128_hash_t hash = XXH3_128bits(key.data(), key.size());
-    const std::string path = fmt::format("{}/{:016x}{:016x}", folder, hash.high64, hash.low64);
+    const std::string path = folder + "/" + DiskCache::key_of(settings + "\n" + file.identity);
     if (auto remembered = load_records(path)) return *std::move(remembered);
     file = gunzip_to_disk(file);  // A scratch file has no identity.
     std::vector<ShardRecord> records = scan(file);

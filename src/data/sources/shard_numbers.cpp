@@ -31,7 +31,7 @@ void refuse_gaps(const FileTree& tree, const ShardSeries& series, int64_t total)
 }  // namespace
 
 void refuse_missing_shards(const FileTree& tree, const std::vector<size_t>& files) {
-  static const RE2 numbered(R"((.*?)(\d{1,9})(?:-of-(\d{1,9}))?[^\d/]*)", RE2::Latin1);
+  static const RE2 numbered(R"((.*?)(\d{1,9})(?:-of-(\d{1,9})(?:-[0-9a-f]{16})?)?[^\d/]*)", RE2::Latin1);
   // A family's series differ only in their folders and in the names of their splits.
   std::map<std::pair<std::string, int64_t>, std::map<std::string, ShardSeries>> families;
   for (const size_t file : files) {

@@ -20,11 +20,6 @@
 namespace sculler {
 namespace {
 
-/// Scanning mostly waits for the disk or the network.
-constexpr int kScanThreads = 16;
-
-using FilesBySplit = std::map<std::string, std::vector<size_t>>;
-
 /// Splits that are written as timm's WebDataset reader takes them: "train-{000..127}.tar|COUNT".
 FilesBySplit splits_by_pattern(const FileTree& tree, const std::vector<size_t>& files,
                                const DataOptions& options) {
@@ -51,45 +46,11 @@ std::string split_of_shard(const std::string& path, const DataOptions& options) 
   return split_word_in(path);
 }
 
-/// TensorFlow Datasets writes each split's name in its shards', as in svhn-extra.tfrecord-00000-of-00008.
+/// TensorFlow Datasets writes each split's name in its shards', as in svhn-extra.tfrecord-00000-of-00008. So
+/// does `datasets`, as in extra-00000-of-00002.parquet.
 bool is_of_another_split(const std::string& path) {
-  static const RE2 name(R"(-\w+\.tfrecord-\d+-of-\d+$)", RE2::Latin1);
+  static const RE2 name(R"((-\w+\.tfrecord-\d+-of-\d+|\w-\d+-of-\d+(-\w+)?\.parquet)$)", RE2::Latin1);
   return RE2::PartialMatch(path, name);
-}
-
-FilesBySplit sort_shards(const FileTree& tree, const std::vector<size_t>& files, const DataOptions& options) {
-  FilesBySplit splits = splits_by_pattern(tree, files, options);
-  std::set<size_t> taken;
-  for (const auto& [split, own] : splits) taken.insert(own.begin(), own.end());
-  std::vector<size_t> sorted;
-  std::vector<std::string> unsorted;
-  for (const size_t file : files) {
-    if (taken.contains(file)) continue;
-    const std::string split = split_of_shard(tree.paths[file], options);
-    if (split.empty()) {
-      unsorted.push_back(tree.paths[file]);
-    } else {
-      splits[split].push_back(file);
-      sorted.push_back(file);
-    }
-  }
-  // Shards that were named one by one are the data, whichever split they belong to.
-  const bool is_one_split = splits.empty() || (!tree.is_folder && splits.size() == 1 && taken.empty());
-  static const RE2 takes_every_number(R"((^|\D)\*)", RE2::Latin1);
-  if (taken.empty() && (tree.is_folder || RE2::PartialMatch(tree.location, takes_every_number)))
-    refuse_missing_shards(tree, is_one_split ? files : sorted);
-  if (is_one_split) return {{"all", files}};
-  if (unsorted.empty()) return splits;
-  if (taken.empty() && !std::ranges::all_of(unsorted, is_of_another_split)) {
-    refuse(
-        "{} has shards that belong to no split: {}; put train, val or test in their names, or name the "
-        "splits "
-        "with `train_split` and `val_split`, or the shards to use by a pattern",
-        tree.location, abridged(unsorted));
-  }
-  logging::info("Not reading {}; name them with `train_split`, `val_split` or `split` to use them",
-                abridged(unsorted));
-  return splits;
 }
 
 /// One split's records, in the order of their names, so that it does not depend on how they were sharded.
@@ -110,29 +71,7 @@ struct ShardedSplit {
         stored.push_back({&shard, &record, bytes_before + record.offset});
       bytes_before += shard.file.size;
     }
-    for (const size_t place : natural_order(name_uniquely(split))) entries.push_back(stored[place]);
-  }
-
-  std::vector<std::string> name_uniquely(const std::string& split) {
-    std::set<std::string_view> seen;
-    bool repeats = false;
-    for (const Shard& shard : shards) {
-      for (const ShardRecord& record : shard.records) repeats = !seen.insert(record.name).second || repeats;
-    }
-    std::vector<std::string> names;
-    const auto name_of_number = names_by_number(split);
-    for (Shard& shard : shards) {
-      std::map<std::string, int> counts;
-      for (ShardRecord& record : shard.records) {
-        if (record.name.empty()) {
-          record.name = name_of_number(std::ssize(names));
-        } else if (repeats) {
-          record.name = shard.path + "/" + numbered_name(record.name, ++counts[record.name]);
-        }
-        names.push_back(record.name);
-      }
-    }
-    return names;
+    for (const size_t place : natural_order(name_uniquely(shards, split))) entries.push_back(stored[place]);
   }
 };
 
@@ -179,6 +118,63 @@ std::vector<std::string> names_of_numbers(const ShardsBySplit& splits) {
 }
 
 }  // namespace
+
+FilesBySplit sort_shards(const FileTree& tree, const std::vector<size_t>& files, const DataOptions& options) {
+  FilesBySplit splits = splits_by_pattern(tree, files, options);
+  std::set<size_t> taken;
+  for (const auto& [split, own] : splits) taken.insert(own.begin(), own.end());
+  std::vector<size_t> sorted;
+  std::vector<std::string> unsorted;
+  for (const size_t file : files) {
+    if (taken.contains(file)) continue;
+    const std::string split = split_of_shard(tree.paths[file], options);
+    if (split.empty()) {
+      unsorted.push_back(tree.paths[file]);
+    } else {
+      splits[split].push_back(file);
+      sorted.push_back(file);
+    }
+  }
+  // Shards that were named one by one are the data, whichever split they belong to.
+  const bool is_one_split = splits.empty() || (!tree.is_folder && splits.size() == 1 && taken.empty());
+  static const RE2 takes_every_number(R"((^|\D)\*)", RE2::Latin1);
+  if (taken.empty() && (tree.is_folder || RE2::PartialMatch(tree.location, takes_every_number)))
+    refuse_missing_shards(tree, is_one_split ? files : sorted);
+  if (is_one_split) return {{"all", files}};
+  if (unsorted.empty()) return splits;
+  if (taken.empty() && !std::ranges::all_of(unsorted, is_of_another_split)) {
+    refuse(
+        "{} has shards that belong to no split: {}; put train, val or test in their names, or name the "
+        "splits "
+        "with `train_split` and `val_split`, or the shards to use by a pattern",
+        tree.location, abridged(unsorted));
+  }
+  logging::info("Not reading {}; name them with `train_split`, `val_split` or `split` to use them",
+                abridged(unsorted));
+  return splits;
+}
+
+std::vector<std::string> name_uniquely(std::vector<Shard>& shards, const std::string& split) {
+  std::set<std::string_view> seen;
+  bool repeats = false;
+  for (const Shard& shard : shards) {
+    for (const ShardRecord& record : shard.records) repeats = !seen.insert(record.name).second || repeats;
+  }
+  std::vector<std::string> names;
+  const auto name_of_number = names_by_number(split);
+  for (Shard& shard : shards) {
+    std::map<std::string, int> counts;
+    for (ShardRecord& record : shard.records) {
+      if (record.name.empty()) {
+        record.name = name_of_number(std::ssize(names));
+      } else if (repeats) {
+        record.name = shard.path + "/" + numbered_name(record.name, ++counts[record.name]);
+      }
+      names.push_back(record.name);
+    }
+  }
+  return names;
+}
 
 ShardsBySplit scan_shards(const FileTree& tree, const std::vector<size_t>& files, const ShardScanner& scan,
                           const DataOptions& options) {

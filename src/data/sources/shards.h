@@ -5,8 +5,11 @@
 
 #include "data/sources/sources.h"
 
-/// What TFRecord and WebDataset have in common: large files of records, which have no index of their own.
+/// What TFRecord, WebDataset and Parquet have in common: large files of records.
 namespace sculler {
+
+/// Scanning mostly waits for the disk or the network.
+inline constexpr int kScanThreads = 16;
 
 struct ShardRecord {
   int64_t offset = 0;
@@ -37,9 +40,16 @@ ShardScanner remembering(const std::function<std::vector<ShardRecord>(const Blob
 /// Refuses fewer shards than their names promise, as "-of-00128" does, and a gap in their numbers.
 void refuse_missing_shards(const FileTree& tree, const std::vector<size_t>& files);
 
+using FilesBySplit = std::map<std::string, std::vector<size_t>>;
 using ShardsBySplit = std::map<std::string, std::vector<Shard>>;
 
-/// Sorts `files` into splits by their names, and scans them, many at a time.
+/// Sorts `files` into splits by their names.
+FilesBySplit sort_shards(const FileTree& tree, const std::vector<size_t>& files, const DataOptions& options);
+
+/// Gives each record of a split a name that no other has, and returns them in order.
+std::vector<std::string> name_uniquely(std::vector<Shard>& shards, const std::string& split);
+
+/// Sorts `files` into splits, and scans them, many at a time.
 ShardsBySplit scan_shards(const FileTree& tree, const std::vector<size_t>& files, const ShardScanner& scan,
                           const DataOptions& options);
 

@@ -15,8 +15,9 @@ namespace {
 std::string advice_for(const FileTree& tree) {
   for (const std::string& path : tree.paths) {
     const std::string extension = extension_of(path);
-    if (extension == "parquet" || extension == "arrow" || extension == "h5" || extension == "mdb" ||
-        extension == "array_record") {
+    if (extension == "parquet")
+      return "Parquet is read outside archives, and has its labels in a column, which `target_keys` names";
+    if (extension == "arrow" || extension == "h5" || extension == "mdb" || extension == "array_record") {
       return fmt::format(
           ".{} files cannot be read as they are; in Python, sculler.pack(datasets.load_dataset(...), OUT) or "
           "sculler.pack(PAIRS, OUT) makes a pack of them",
@@ -35,14 +36,27 @@ std::string advice_for(const FileTree& tree) {
 
 }  // namespace
 
+void expect_no_columns(const DataOptions& options) {
+  const bool names_column =
+      !options.split_column.empty() || !options.val_fold.empty() || !options.group_column.empty();
+  if (options.labels.empty() && !options.ignores_labels &&
+      (names_column || !options.label_delim.empty() || options.target_keys.size() > 1)) {
+    refuse(
+        "`split_column`, `val_fold`, `group_column`, `label_delim` and several `target_keys` describe a "
+        "label "
+        "file; name it with `labels`");
+  }
+}
+
 Data recognise(const SharedTree& tree, const DataOptions& options) {
   const bool labelled_by_flags = !options.labels.empty() || !options.label_regex.empty();
-  for (const auto reader : {read_idx_files, read_cifar_files, read_tfrecord_files, read_npy_files}) {
-    if (std::optional<Data> data = labelled_by_flags ? std::nullopt : reader(tree, options))
-      return *std::move(data);
-  }
-  for (const auto reader : {read_archives, read_picture_files}) {
-    if (std::optional<Data> data = reader(tree, options)) return *std::move(data);
+  // Parquet comes late, since img2dataset leaves a table of notes beside each tar.
+  for (const auto reader : {read_idx_files, read_cifar_files, read_tfrecord_files, read_npy_files,
+                            read_archives, read_parquet_files, read_picture_files}) {
+    if (labelled_by_flags && reader != read_archives && reader != read_picture_files) continue;
+    std::optional<Data> data = reader(tree, options);
+    if (data && reader != read_parquet_files) expect_no_columns(options);
+    if (data) return *std::move(data);
   }
   if (tree->paths.empty()) refuse("{} has no pictures (it is empty); {}", tree->location, advice_for(*tree));
   refuse("{} has no {} (only {}); {}", tree->location,

@@ -11,6 +11,9 @@ namespace sculler {
 
 using SharedTree = std::shared_ptr<const FileTree>;
 
+/// Refuses options that name a table's columns, where there is no table.
+void expect_no_columns(const DataOptions& options);
+
 /// Tries each reader in turn, and refuses files that none of them knows.
 Data recognise(const SharedTree& tree, const DataOptions& options);
 
@@ -25,6 +28,7 @@ std::optional<Data> read_cifar_files(const SharedTree& tree, const DataOptions& 
 
 std::optional<Data> read_npy_files(const SharedTree& tree, const DataOptions& options);
 std::optional<Data> read_tfrecord_files(const SharedTree& tree, const DataOptions& options);
+std::optional<Data> read_parquet_files(const SharedTree& tree, const DataOptions& options);
 
 /// WebDataset's shards, or archives of anything that the other readers know.
 std::optional<Data> read_archives(const SharedTree& tree, const DataOptions& options);

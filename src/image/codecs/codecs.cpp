@@ -1,5 +1,7 @@
 #include "image/codecs/codecs.h"
 
+#include <algorithm>
+
 #include "base/errors.h"
 
 namespace sculler::image {
@@ -27,6 +29,48 @@ void check_pixels(const Array& pixels, bool allow_alpha) {
     refuse("a picture must be u8 [height, width, 1 or 3], not {}", to_string(pixels.shape()));
   }
   check_size(pixels.dims()[1], pixels.dims()[0]);
+}
+
+Array upright(const Array& stored, int orientation) {
+  if (orientation == 1) return stored;
+  const int64_t height = stored.dims()[0];
+  const int64_t width = stored.dims()[1];
+  const int64_t pixel = std::ssize(stored.bytes()) / (height * width);
+  const bool is_transposed = orientation >= 5;
+  const bool reverses_rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool reverses_columns = orientation == 2 || orientation == 3 || orientation >= 7;
+  Array turned(stored.dtype(),
+               {is_transposed ? width : height, is_transposed ? height : width, stored.dims()[2]});
+  const std::byte* source = stored.bytes().data();
+  std::byte* const out = turned.bytes().data();
+  for (int64_t y = 0; y < height; ++y) {
+    const int64_t row = reverses_rows ? height - 1 - y : y;
+    for (int64_t x = 0; x < width; ++x, source += pixel) {
+      const int64_t column = reverses_columns ? width - 1 - x : x;
+      std::copy_n(source, pixel,
+                  out + pixel * (is_transposed ? column * height + row : row * width + column));
+    }
+  }
+  return turned;
+}
+
+void check_picks(Picks picks, int64_t count) {
+  for (const int pick : picks) {
+    if (pick < 1 || pick > count)
+      refuse("`picked_channels` has {}, and the picture has channels 1 to {}", pick, count);
+  }
+}
+
+Array picked(const Array& interleaved, Picks picks, int bytes) {
+  const int64_t count = interleaved.dims()[2] / bytes;
+  check_picks(picks, count == 1 ? 3 : count);
+  Array chosen(DType::u8, {interleaved.dims()[0], interleaved.dims()[1], std::ssize(picks) * bytes});
+  const std::span<const uint8_t> source = interleaved.values<uint8_t>();
+  uint8_t* out = chosen.values<uint8_t>().data();
+  for (size_t pixel = 0; pixel < source.size(); pixel += count * bytes) {
+    for (const int pick : picks) out = std::copy_n(&source[pixel + (pick - 1) % count * bytes], bytes, out);
+  }
+  return chosen;
 }
 
 Decoded<Pixels> split_alpha(const Array& interleaved, int orientation) {

@@ -13,11 +13,19 @@ namespace sculler::image {
 
 using File = std::span<const uint8_t>;
 
-/// What a file of 16 bits holds.
+/// What a file of more than 8 bits holds.
 struct WideLevels {
-  Array big_endian{};  ///< u8 [height, width, 2 * channels], where a second or fourth channel is alpha.
+  /// 16 bits as u8 [height, width, 2 * channels], high byte first, where a second or fourth channel is alpha.
+  /// Any other kind of number as f32 [height, width, 1 or 3].
+  Array values{};
   bool is_plain_grey = false;
+
+  bool are_floats() const { return values.dtype() == DType::f32; }
+  int64_t channels() const { return values.dims()[2] / (are_floats() ? 1 : 2); }
 };
+
+/// The channels to keep, counted from 1. Empty: the picture's own.
+using Picks = std::span<const int>;
 
 struct Pixels {
   Array colour{};                    ///< u8 [height, width, 1 or 3]
@@ -42,6 +50,24 @@ Decoded<Pixels> decode_webp(File file);
 Decoded<Pixels> decode_gif(File file);
 Decoded<Pixels> decode_bmp(File file);
 
+// These turn the picture upright. The last two declare their own white, and give 8 bits whatever they have.
+Decoded<Pixels> decode_tiff(File file, Picks picks);
+Decoded<Pixels> decode_avif(File file);
+Decoded<Pixels> decode_heif(File file);
+
+bool is_tiff(File file);
+bool is_avif(File file);
+bool is_heif(File file);
+
+/// [height, width, any] of any type, as it is to be seen under an EXIF orientation.
+Array upright(const Array& stored, int orientation);
+
+/// Refuses a pick that is not among a picture's `count` channels.
+void check_picks(Picks picks, int64_t count);
+
+/// Of u8 [height, width, channels * bytes]. A grey picture counts as red, green and blue.
+Array picked(const Array& interleaved, Picks picks, int bytes = 1);
+
 /// Refuses an empty picture, and one too large to decode.
 void check_size(int64_t width, int64_t height);
 
@@ -51,14 +77,19 @@ void check_pixels(const Array& pixels, bool allow_alpha = false);
 /// Takes u8 [height, width, 1 to 4], where a second or fourth channel is alpha.
 Decoded<Pixels> split_alpha(const Array& interleaved, int orientation = 1);
 
+Decoded<Pixels> from_wide_levels(const WideLevels& levels, int orientation = 1);
+
 /// The highest level of any colour.
-int brightest_level(const WideLevels& levels);
+double brightest_level(const WideLevels& levels);
 
 /// u8 [height, width, channels], in which `white_level` and above are 255. Alpha keeps its high byte.
 Array narrowed(const WideLevels& levels, int white_level);
 
-/// The share of the colours' levels that lie above `white_level`.
-double share_above(const WideLevels& levels, int white_level);
+/// The share of the colours' levels that lie below `low` or above `high`.
+double share_outside(const WideLevels& levels, double low, double high);
+
+/// A PNG file of 16-bit levels.
+std::string encode_levels(const WideLevels& levels, int orientation);
 
 /// A PNG file of 16 bits, which `narrowed` turns into `pixels` again at this white level.
 std::string encode_wide_png(const Array& pixels, int white_level, int orientation);

@@ -102,11 +102,11 @@ Decoded<Pixels> decode_png(File file) {
   png_uint_32 exif_size = 0;
   png_get_eXIf_1(png, info, &exif_size, &exif);
   const int orientation = exif_orientation({exif, exif_size});
-  if (!is_wide) return split_alpha(pixels, orientation);
-  const WideLevels levels{pixels, is_plain_grey};
-  Decoded<Pixels> decoded = split_alpha(narrowed(levels, kFullWhiteLevel), orientation);
-  decoded.content.wide = levels;
-  return decoded;
+  return is_wide ? from_wide_levels({pixels, is_plain_grey}, orientation) : split_alpha(pixels, orientation);
+}
+
+std::string encode_levels(const WideLevels& levels, int orientation) {
+  return write_png(levels.values, 16, orientation);
 }
 
 std::string encode_wide_png(const Array& pixels, int white_level, int orientation) {
@@ -130,12 +130,6 @@ namespace sculler {
 std::string encode_png(const Array& pixels, int orientation) {
   image::check_pixels(pixels, /*allow_alpha=*/true);
   return image::write_png(pixels, 8, orientation);
-}
-
-bool starts_wide_png(std::span<const std::byte> head) {
-  // The first chunk is always the header, and this is the last of its bytes that is needed.
-  const image::File file(reinterpret_cast<const uint8_t*>(head.data()), head.size());
-  return image::has_text_at(file, 0, "\x89PNG") && image::has_text_at(file, kWidePngHeadBytes - 1, "\x10");
 }
 
 }  // namespace sculler

@@ -1,6 +1,7 @@
 #include "io/remote/exchange.h"
 
 #include <curl/curl.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@ namespace sculler {
 namespace {
 
 constexpr double kNotableSilenceSeconds = 4;
+constexpr size_t kRefusalBytes = 1024;
 
 std::atomic<int64_t> received_in_all = 0;
 
@@ -27,6 +29,8 @@ struct Transfer {
   double stall_seconds;
 
   HttpResponse response{};
+  std::string
+      refusal{};  ///< Its beginning. It goes no further: it may quote the request, with its credentials.
   std::exception_ptr sink_error{};
   int64_t moved_bytes = 0;
   double last_moved = wall_seconds();
@@ -54,8 +58,10 @@ size_t receive_body(char* data, size_t /*one*/, size_t count, void* context) {
   Transfer& transfer = *static_cast<Transfer*>(context);
   HttpResponse& response = transfer.response;
   received_in_all += static_cast<int64_t>(count);
-  // A refusal's text is never kept: it may quote the request, with its credentials.
-  if (!response.ok()) return count;
+  if (!response.ok()) {
+    transfer.refusal.append(data, std::min(count, kRefusalBytes - transfer.refusal.size()));
+    return count;
+  }
   try {
     if (transfer.sink) return transfer.sink(response, {data, count}) ? count : 0;
     response.body.append(data, count);
@@ -109,6 +115,8 @@ void describe_request(CURL* curl, const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
     break;
   }
+  // In an object's name, ".." is no folder.
+  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, static_cast<long>(!request.aws_region.empty()));
   if (!request.use_proxy) curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
   if (request.method == "HEAD") {
     curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
@@ -119,7 +127,22 @@ void describe_request(CURL* curl, const HttpRequest& request) {
   }
 }
 
+void sign(CURL* curl, const std::string& region, const AwsKeys& keys) {
+  curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", region).c_str());
+  curl_easy_setopt(curl, CURLOPT_USERNAME, keys.id.c_str());
+  curl_easy_setopt(curl, CURLOPT_PASSWORD, keys.secret.c_str());
+}
+
+void read_s3_error(Transfer& transfer) {
+  static const RE2 code(R"((?s)<Error[ >].*?<Code>((?:[A-Z]+[a-z]+|SHA256)+)</Code>)", RE2::Latin1);
+  HttpResponse& response = transfer.response;
+  // A long piece of work is answered with 200 at once, and may fail after that.
+  if (response.ok() && transfer.request.method != "GET") transfer.refusal = response.body;
+  if (RE2::PartialMatch(transfer.refusal, code, &response.error_code) && response.ok()) response.status = 500;
+}
+
 Exchange outcome_of(Transfer& transfer, CURLcode result) {
+  if (!transfer.request.aws_region.empty()) read_s3_error(transfer);
   Exchange exchange{.response = std::move(transfer.response)};
   if (result == CURLE_ABORTED_BY_CALLBACK) {
     exchange.silent_seconds = transfer.stall_seconds;
@@ -144,15 +167,20 @@ Exchange outcome_of(Transfer& transfer, CURLcode result) {
 
 }  // namespace
 
-Exchange try_request(const HttpRequest& request, double stall_seconds, const BodySink& sink) {
+Exchange try_request(const HttpRequest& request, const std::optional<AwsKeys>& keys, double stall_seconds,
+                     const BodySink& sink) {
   CURL* curl = fresh_curl_handle();
   Transfer transfer{.request = request, .sink = sink, .curl = curl, .stall_seconds = stall_seconds};
 
-  curl_slist* headers = curl_slist_append(nullptr, "Expect:");
+  // libcurl 7 would sign this header, and then leave it out.
+  curl_slist* headers = keys ? nullptr : curl_slist_append(nullptr, "Expect:");
+  if (keys && !keys->session_token.empty())
+    headers = curl_slist_append(headers, ("x-amz-security-token: " + keys->session_token).c_str());
   for (const std::string& header : request.headers) headers = curl_slist_append(headers, header.c_str());
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_owner(headers, curl_slist_free_all);
 
   describe_request(curl, request);
+  if (keys) sign(curl, request.aws_region, *keys);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "io/http.h"
+#include "io/remote/aws_auth.h"
 
 namespace sculler {
 
@@ -19,7 +20,8 @@ struct Exchange {
 };
 
 /// Says so when the server falls silent, and gives up once it has been for `stall_seconds`. With no `sink`,
-/// the body goes into the response.
-Exchange try_request(const HttpRequest& request, double stall_seconds, const BodySink& sink);
+/// the body goes into the response. With `keys`, libcurl signs the request.
+Exchange try_request(const HttpRequest& request, const std::optional<AwsKeys>& keys, double stall_seconds,
+                     const BodySink& sink);
 
 }  // namespace sculler

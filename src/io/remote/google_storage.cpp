@@ -44,7 +44,7 @@ void warn_of_distant_bucket(const BucketPath& where) {
   static std::mutex mutex;
   static std::set<std::string> seen;
   const std::lock_guard lock(mutex);
-  const HttpRequest question = where.request("storage", "?fields=location");
+  const HttpRequest question = google_request(where, "storage", "?fields=location");
   if (!seen.insert(question.url).second) return;
   const std::optional<std::string> region = google_region();
   if (!region) return;
@@ -67,15 +67,16 @@ class GoogleStorage : public RemoteService {
     const BucketPath where(file.location);
     warn_of_distant_bucket(where);
     // With its generation named, a file that is replaced meanwhile cannot be read half old and half new.
-    return where.request("download/storage",
-                         fmt::format("/o/{}?alt=media{}{}", url_escaped(where.object),
-                                     file.version.empty() ? "" : "&generation=", file.version));
+    return google_request(where, "download/storage",
+                          fmt::format("/o/{}?alt=media{}{}", url_escaped(where.object),
+                                      file.version.empty() ? "" : "&generation=", file.version));
   }
 
   std::optional<RemoteFile> find(const std::string& location) const override {
     const BucketPath where(location);
     if (where.object.empty()) return std::nullopt;
-    const HttpResponse response = send_request(where.request("storage", "/o/" + url_escaped(where.object)));
+    const HttpResponse response =
+        send_request(google_request(where, "storage", "/o/" + url_escaped(where.object)));
     if (response.status == 404) return std::nullopt;
     expect_success(response, location);
     return with_answer(response, location, [&](const json& item) { return bucket_file(where.bucket, item); });
@@ -86,8 +87,8 @@ class GoogleStorage : public RemoteService {
     std::vector<RemoteFile> files;
     std::string page;
     do {
-      const HttpResponse response = send_request(where.request(
-          "storage",
+      const HttpResponse response = send_request(google_request(
+          where, "storage",
           fmt::format("/o?prefix={}&fields=items(name,size,generation,md5Hash,crc32c),nextPageToken{}{}",
                       url_escaped(where.object), page.empty() ? "" : "&pageToken=", url_escaped(page))));
       expect_success(response, folder);
@@ -104,13 +105,18 @@ class GoogleStorage : public RemoteService {
     upload_object(location, contents);
   }
 
+  void upload_over(const std::string& location, std::string_view contents,
+                   const std::string& version) const override {
+    upload_object(location, contents, version.empty() ? "0" : version);
+  }
+
   // No object has the generation 1, so a server that permits the upload still stores nothing.
   void expect_writable(const std::string& location) const override {
     if (BucketPath(location).object.empty())
       refuse("cannot write {}: it names a bucket; name a file in it", location);
     const std::string trial = location + ".trial-by-sculler";
     try {
-      if (upload_object(trial, "trial", "1")) remove(trial);  // An emulator ignores the condition.
+      if (upload_object(trial, "trial", "1")) remove(trial, "");  // An emulator ignores the condition.
     } catch (const Error& error) {
       // The user knows the file by its own name.
       std::string text = error.what();
@@ -126,10 +132,10 @@ class GoogleStorage : public RemoteService {
     const BucketPath target(to);
     std::string token;
     do {
-      HttpRequest request =
-          source.request("storage", fmt::format("/o/{}/rewriteTo/b/{}/o/{}{}{}", url_escaped(source.object),
-                                                url_escaped(target.bucket), url_escaped(target.object),
-                                                token.empty() ? "" : "?rewriteToken=", url_escaped(token)));
+      HttpRequest request = google_request(
+          source, "storage",
+          fmt::format("/o/{}/rewriteTo/b/{}/o/{}{}{}", url_escaped(source.object), url_escaped(target.bucket),
+                      url_escaped(target.object), token.empty() ? "" : "?rewriteToken=", url_escaped(token)));
       request.method = "POST";
       request.headers.emplace_back("Content-Type: application/json");
       request.body = "{}";
@@ -141,7 +147,16 @@ class GoogleStorage : public RemoteService {
     } while (!token.empty());
   }
 
-  void remove(const std::string& location) const override { remove_object(location); }
+  void remove(const std::string& location, const std::string& generation) const override {
+    const BucketPath where(location);
+    HttpRequest request =
+        google_request(where, "storage",
+                       fmt::format("/o/{}{}{}", url_escaped(where.object),
+                                   generation.empty() ? "" : "?ifGenerationMatch=", generation));
+    request.method = "DELETE";
+    const HttpResponse response = send_request(request);
+    if (response.status != 404 && response.status != 412) expect_success(response, location);
+  }
 
  private:
   std::string access_advice() const override {
@@ -152,34 +167,17 @@ class GoogleStorage : public RemoteService {
 
 }  // namespace
 
-BucketPath::BucketPath(const std::string& location) {
-  const std::string rest = location.substr(std::string_view("gs://").size());
-  bucket = rest.substr(0, rest.find('/'));
-  if (bucket.empty()) refuse("{} names no bucket; write gs://BUCKET/PATH", location);
-  if (bucket.size() < rest.size()) object = rest.substr(bucket.size() + 1);
-}
-
-HttpRequest BucketPath::request(std::string_view api, std::string_view rest) const {
+HttpRequest google_request(const BucketPath& where, std::string_view api, std::string_view rest) {
   const std::string other_endpoint = environment("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE");
   const std::string emulator = other_endpoint.empty() ? environment("STORAGE_EMULATOR_HOST") : "";
   std::string origin = other_endpoint.empty() ? "https://storage.googleapis.com" : origin_of(other_endpoint);
   if (!emulator.empty()) origin = origin_of(emulator.starts_with("http") ? emulator : "http://" + emulator);
 
-  HttpRequest result{.url = fmt::format("{}/{}/v1/b/{}{}", origin, api, url_escaped(bucket), rest)};
+  HttpRequest result{.url = fmt::format("{}/{}/v1/b/{}{}", origin, api, url_escaped(where.bucket), rest)};
   // As with Google's own clients, an emulator is given no credentials.
   if (emulator.empty())
     result.token = [](const std::string& refused) { return google_access_token(refused).value_or(""); };
   return result;
-}
-
-void remove_object(const std::string& location, const std::string& generation) {
-  const BucketPath where(location);
-  HttpRequest request =
-      where.request("storage", fmt::format("/o/{}{}{}", url_escaped(where.object),
-                                           generation.empty() ? "" : "?ifGenerationMatch=", generation));
-  request.method = "DELETE";
-  const HttpResponse response = send_request(request);
-  if (response.status != 404 && response.status != 412) google_storage().expect_success(response, location);
 }
 
 const RemoteService& google_storage() {

@@ -89,8 +89,8 @@ HttpResponse upload_in_parts(HttpRequest opening, std::string_view description, 
 bool upload_object(const std::string& location, std::string_view contents, const std::string& generation) {
   const BucketPath where(location);
   const bool is_large = contents.size() > kUploadPartBytes;
-  HttpRequest request = where.request(
-      "upload/storage",
+  HttpRequest request = google_request(
+      where, "upload/storage",
       fmt::format("/o?uploadType={}&name={}{}{}", is_large ? "resumable" : "multipart",
                   url_escaped(where.object), generation.empty() ? "" : "&ifGenerationMatch=", generation));
   request.method = "POST";

@@ -57,7 +57,7 @@ Array fetch_range(const RemoteFile& file, int64_t offset, int64_t count, bool re
     request.retry = retry;
     request.max_body_bytes = count;
     response = file.is_redirected && count < file.size ? redirects.send(request) : send_request(request);
-    service.expect_success(response, file.location);
+    if (response.status != 412) service.expect_success(response, file.location);
   } catch (const Error& error) {
     fail("{}", error.what());
   }
@@ -96,7 +96,13 @@ Blob RemoteReader::open(const RemoteFile& file) {
           .size = file.size,
           .fetch = [self, file](int64_t offset, int64_t count) { return self->read(file, offset, count); },
           .prefetch = [self, file](int64_t offset, int64_t count) { self->prefetch(file, offset, count); },
-          .identity = file.version.empty() ? "" : identity_of(file)};
+          .identity = file.version.empty() ? "" : identity_of(file),
+          .fetch_alone =
+              [self, file](int64_t offset, int64_t count) {
+                const std::string key =
+                    fmt::format("{}-{}-{}", DiskCache::key_of(identity_of(file)), offset, count);
+                return self->read_chunk({file, offset, count, key}, 0, count);
+              }};
 }
 
 DiskCache& RemoteReader::cache() {
@@ -109,13 +115,12 @@ DiskCache& RemoteReader::cache() {
 
 std::vector<RemoteReader::Chunk> RemoteReader::chunks_of(const RemoteFile& file, int64_t offset,
                                                          int64_t count) const {
-  const std::string identity = identity_of(file);
-  const XXH128_hash_t hash = XXH3_128bits(identity.data(), identity.size());
+  const std::string key = DiskCache::key_of(identity_of(file));
   std::vector<Chunk> chunks;
   for (int64_t begin = offset / kChunkBytes * kChunkBytes; count > 0 && begin < offset + count;
        begin += kChunkBytes) {
-    chunks.push_back({file, begin, std::min(kChunkBytes, file.size - begin),
-                      fmt::format("{:016x}{:016x}-{}", hash.high64, hash.low64, begin)});
+    chunks.push_back(
+        {file, begin, std::min(kChunkBytes, file.size - begin), fmt::format("{}-{}", key, begin)});
   }
   return chunks;
 }

@@ -22,6 +22,7 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
   RemoteReader& operator=(const RemoteReader&) = delete;
   ~RemoteReader();
 
+  DiskCache& cache();
   Blob open(const RemoteFile& file);
   void prefetch(const RemoteFile& file, int64_t offset, int64_t count);
 
@@ -33,7 +34,6 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
     std::string key;
   };
 
-  DiskCache& cache();
   std::vector<Chunk> chunks_of(const RemoteFile& file, int64_t offset, int64_t count) const;
   Array read(const RemoteFile& file, int64_t offset, int64_t count);
   Array read_chunk(const Chunk& chunk, int64_t offset, int64_t count);

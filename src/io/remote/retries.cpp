@@ -66,7 +66,11 @@ class KnownServers {
   std::map<std::string, double> closed_until_;
 };
 
-bool is_overload(int status) { return status == 408 || status == 429 || (status >= 500 && status != 501); }
+bool is_passing_fault(const HttpResponse& response) {
+  const int status = response.status;
+  return status == 408 || status == 429 || (status >= 500 && status != 501) ||
+         response.error_code == "RequestTimeout" || response.error_code == "XAmzContentSHA256Mismatch";
+}
 
 /// The hub writes `RateLimit: "resolvers";r=0;t=55`: no requests remain, for 55 more seconds.
 double asked_seconds(const Exchange& exchange) {
@@ -94,16 +98,19 @@ std::optional<HttpResponse> Retries::attempt(HttpRequest request, const BodySink
     sleep_for_seconds(closed);
     if (faults_.since && faults_.asked_pauses <= kMostAskedPauses) *faults_.since += closed;
   }
-  const std::string token = request.token ? request.token(faults_.refused_token) : "";
+  const std::string token = request.token ? request.token(faults_.refused_credential) : "";
   if (!token.empty()) request.headers.push_back("Authorization: Bearer " + token);
+  const std::optional<AwsKeys> keys =
+      request.aws_region.empty() ? std::nullopt : aws_keys(faults_.refused_credential);
+  const std::string credential = keys ? keys->id : token;
 
-  Exchange exchange = try_request(request, stall_seconds(request), sink);
+  Exchange exchange = try_request(request, keys, stall_seconds(request), sink);
   const bool is_known = KnownServers::all().note(request.url, exchange.response);
-  if (exchange.response.status == 401 && !token.empty() && faults_.refused_token.empty()) {
-    faults_.refused_token = token;
+  if (exchange.response.refuses_credentials() && !credential.empty() && faults_.refused_credential.empty()) {
+    faults_.refused_credential = credential;
     return std::nullopt;
   }
-  if (exchange.fault.empty() && !is_overload(exchange.response.status)) return std::move(exchange.response);
+  if (exchange.fault.empty() && !is_passing_fault(exchange.response)) return std::move(exchange.response);
   pause_or_fail(request, exchange, is_known);
   return std::nullopt;
 }
@@ -116,14 +123,13 @@ double Retries::stall_seconds(const HttpRequest& request) const {
 
 void Retries::pause_or_fail(const HttpRequest& request, const Exchange& exchange, bool is_known) {
   const std::string url = shown_url(request.url);
-  const std::string fault = exchange.fault.empty()
-                                ? fmt::format("the server answers HTTP {}", exchange.response.status)
-                                : exchange.fault;
+  const std::string fault =
+      exchange.fault.empty() ? "the server answers " + exchange.response.outcome() : exchange.fault;
   ++faults_.tries;
   if (exchange.silent_seconds > 0) ++faults_.stalls;
   if (!faults_.since) faults_.since = wall_seconds() - exchange.silent_seconds;
 
-  const double asked = is_overload(exchange.response.status) ? asked_seconds(exchange) : 0;
+  const double asked = is_passing_fault(exchange.response) ? asked_seconds(exchange) : 0;
   if (asked > kLongestAskedSeconds)
     fail("{}: {}, and asks for a pause of {:.0f} s; try again after that", url, fault, asked);
   if (asked > 0 && KnownServers::all().close(request.url, asked))

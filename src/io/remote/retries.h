@@ -21,7 +21,7 @@ class Retries {
     int stalls = 0;
     int asked_pauses = 0;
     std::optional<double> since{};
-    std::string refused_token{};
+    std::string refused_credential{};
   };
 
   double stall_seconds(const HttpRequest& request) const;

@@ -86,6 +86,7 @@ Audit audit_data(const Devices& devices, const StoredModel& model, const Scoring
   const bool reads_lines = task.empty() && recipe.task.framing == Task::Framing::line;
   recipe.task = create_task(reads_lines ? model.card.task : task);
   DataSource source = scoring.data;
+  source.pick_channels_as(model.card);
   source.options.need_labels = false;
   if (scoring.split) source.options.split_names = {*scoring.split};
   if (recipe.task.reading) recipe.task.reading(source.options);

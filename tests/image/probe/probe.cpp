@@ -103,8 +103,10 @@ std::string to_json(const Augmenter::Plan& plan) {
 
 extern "C" {
 
-const char* probe_decode(const std::byte* file, size_t size, Picture** picture) {
-  return attempt([&] { *picture = new Picture(Picture::decode({file, size}, Picture::Reads::many)); });
+const char* probe_decode(const std::byte* file, size_t size, const int* picks, int count, Picture** picture) {
+  return attempt([&] {
+    *picture = new Picture(Picture::decode({file, size}, Picture::Reads::many, {picks, picks + count}));
+  });
 }
 
 void probe_free(Picture* picture) { delete picture; }
