@@ -1,4 +1,4 @@
-"""Times the same photos as a folder and as Parquet, on a disk and in the tests' S3 server, and ten times as many."""
+"""Times photos as a folder and as Parquet, on a disk and in the tests' S3 server, and ten times as many."""
 
 import json
 import os
@@ -23,7 +23,8 @@ def rate(place: str, flags: str) -> float:
 
 def write_files(folder: Path, files: int) -> str:
     """Each has all the photos. They are written apart, since a child's peak memory starts at its parent's."""
-    script = "from parquet_files import *; import pathlib, sys; write_parquet(*map(pathlib.Path, sys.argv[1:]), 1, 100)"
+    script = "import parquet_files, pathlib, sys\n"
+    script += "parquet_files.write_parquet(*map(pathlib.Path, sys.argv[1:]), files=1, rows_in_group=100)"
     subprocess.run([sys.executable, "-c", script, PHOTOS, folder], cwd=sys.path[-1], check=True)
     (first,) = folder.glob("*/*.parquet")
     for file in range(files):

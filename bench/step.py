@@ -134,9 +134,8 @@ def main() -> None:
     for dtype in options.dtypes:
         ratios = [compare(name, dtype, options) for name in options.models]
         if len(ratios) > 1:
-            print(
-                f"| geometric mean | {dtype} |{' |' * (len(ways) + 1)} {statistics.geometric_mean(ratios):.2f} |"
-            )
+            mean = statistics.geometric_mean(ratios)
+            print(f"| geometric mean | {dtype} |{' |' * (len(ways) + 1)} {mean:.2f} |")
 
 
 if __name__ == "__main__":

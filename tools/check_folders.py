@@ -30,6 +30,8 @@ MOST_PRIVATE_HEADERS = 12
 # These build command lines for other programs.
 CALLERS = (
     "src/cluster/launch/",
+    "src/io/parquet/file.cpp",
+    "src/io/remote/aws_auth.cpp",
     "src/runtime/hardware.cpp",
     "src/runtime/nvrtc.cpp",
     "src/runtime/plugins.cpp",

@@ -2,6 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "base/system.h"
 #include "runtime/plugins.h"
 
 namespace sculler::pjrt {
@@ -39,6 +40,9 @@ Options flag_overrides(const std::string& platform, const Plugin& plugin) {
             // These take time by the square of the number of buffers, and gain nothing here.
             {"xla_llvm_enable_alias_scope_metadata", false},
             {"xla_llvm_enable_noalias_metadata", false},
+            // The heavy work is in kernels of our own, and these compile the rest in two thirds of the time.
+            {"xla_cpu_use_fusion_emitters", false},
+            {"xla_cpu_parallel_codegen_split_count", std::min<int64_t>(usable_cores(), 32)},
             // Virtual devices take turns on the cores, and a late
             // one aborts the process after 40 seconds.
             {"xla_cpu_collective_call_warn_stuck_seconds", int64_t{3600}},

@@ -1,6 +1,10 @@
 """Parquet from the `datasets` library and from pyarrow, on a disk and in a bucket."""
 
+import http.server
+import json
+import re
 import shutil
+import threading
 
 import datasets
 import numpy as np
@@ -63,6 +67,41 @@ def test_a_run_on_parquet_resumes_as_the_folders_run_goes_on(tiny, colours, tmp_
     tiny("train table", command, "b --max-steps 9")
     assert_identical(state_of(tiny, tiny("train table", command, "b")), state_of(tiny, expected))
     assert tiny("validate table --checkpoint b/model_best")["top1"] == expected["best_metric"]
+
+
+def test_timms_name_for_a_repository_of_the_hub(sculler, colours, tmp_path):
+    folder, commit = write_parquet(colours, tmp_path / "table"), "c" * 40
+    files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.glob("*/*")}
+    tree = [{"type": "file", "path": path, "size": len(files[path]), "oid": path} for path in files]
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/api/datasets/me/set/"):
+                contents = json.dumps(tree if "/tree/" in self.path else {"sha": commit}).encode()
+                self.send_response(200)
+            elif self.path.startswith("/datasets/"):
+                contents = b""
+                self.send_response(302)
+                self.send_header("Location", self.path.removeprefix(f"/datasets/me/set/resolve/{commit}"))
+            elif self.path[1:] not in files:
+                return self.send_error(404)
+            else:
+                file = files[self.path[1:]]
+                first, last = map(int, re.findall(r"\d+", self.headers.get("Range", "0-0")))
+                contents = file[first : last + 1]
+                self.send_response(206)
+                self.send_header("Content-Range", f"bytes {first}-{last}/{len(file)}")
+            self.end_headers()
+            self.wfile.write(contents)
+
+        do_HEAD = do_GET
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
+        own = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": ""}
+        seen = sculler("inspect --dataset hfds/me/set", env=own)
+        hub.shutdown()
+    assert (seen["splits"]["train"]["per_class"], seen["skipped"]) == ([20] * 3, [])
 
 
 def test_three_hosts_fetch_about_a_third_each(tiny, tmp_path):

@@ -101,7 +101,7 @@ def seeds():
             b"x-{08..11}-{a,b}",
         ],
         "pack": [(PACK / "pack.json").read_bytes(), index_entry(1) + index_entry(0)],
-        "picture": [picture(kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP")]
+        "picture": [picture(kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")]
         + [picture("JPEG", progressive=True)],
         "policy": [b"rand-m9-mstd0.5-inc1", b"augmix-m3-w3", b"original-mstd0.5"],
         "safetensors": [safetensors.numpy.save({"a": PIXELS[0, :2], "b": np.zeros(2)}, {"note": "x"})],

@@ -40,8 +40,7 @@ class SourceFile : public arrow::io::RandomAccessFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override {
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
-                          arrow::AllocateBuffer(count, arrow::system_memory_pool()));
+    std::shared_ptr<arrow::Buffer> buffer = parquet::AllocateBuffer(arrow::system_memory_pool(), count);
     ARROW_RETURN_NOT_OK(Read(count, buffer->mutable_data()));
     return buffer;
   }

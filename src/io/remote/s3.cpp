@@ -155,7 +155,7 @@ class S3 : public RemoteService {
     std::vector<RemoteFile> files;
     for (std::string page;;) {
       const HttpResponse response =
-          send_request(s3_request("GET", where, page + "list-type=2&prefix=" + prefix));
+          send_request(s3_request("GET", where, fmt::format("{}list-type=2&prefix={}", page, prefix)));
       const pugi::xml_document answer = xml_of(response, "ListBucketResult", folder);
       const pugi::xml_node listing = answer.child("ListBucketResult");
       for (const pugi::xml_node item : listing.children("Contents")) {
