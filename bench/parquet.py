@@ -17,8 +17,10 @@ sys.path.append(str(ROOT / "tests/support"))
 
 
 def rate(place: str, flags: str) -> float:
-    command = [str(SCULLER), "bench", "input", place, *f"--seconds 1.5 -j 1 --json {flags}".split()]
-    return float(json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["images_per_second"])
+    command = [str(SCULLER), "bench", "input", place, *f"--seconds 1 -j 1 --json {flags}".split()]
+    return float(
+        json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["images_per_cpu_second"]
+    )
 
 
 def write_files(folder: Path, files: int) -> str:
@@ -59,9 +61,9 @@ def compare_places(work: Path) -> None:
                 for flags in ("", "--cache off")
                 for name, place in places.items()
             }
-            for _ in range(3)
+            for _ in range(5)
         ]
-    print("\n| images/s from the second epoch | | ratio | with `--cache off` | ratio |\n|---|" + "--:|" * 4)
+    print("\n| images per CPU second | | ratio | with `--cache off` | ratio |\n|---|" + "--:|" * 4)
     medians = {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
     for name in places:
         cells = (

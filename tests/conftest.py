@@ -7,6 +7,8 @@ from toy_data import write_colours
 
 # onnxruntime would report to its makers, and tests talk only to loopback.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# So would `datasets`, to count a download.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,9 @@ namespace sculler {
 std::vector<BadFile> find_bad_files(const Dataset& dataset, int threads) {
   std::mutex mutex;
   std::map<int64_t, std::string> reasons;
-  parallel_for(dataset.size, threads, [&](int64_t index) {
+  const std::vector<int64_t> order = stored_order(dataset);
+  parallel_for(dataset.size, threads, [&](int64_t rank) {
+    const int64_t index = order[rank];
     const auto fault = fault_of([&] { picture_of(dataset.read(index), Picture::Reads::once); });
     const std::lock_guard lock(mutex);
     if (fault) reasons[index] = *fault;

@@ -69,6 +69,22 @@ def test_a_run_on_parquet_resumes_as_the_folders_run_goes_on(tiny, colours, tmp_
     assert tiny("validate table --checkpoint b/model_best")["top1"] == expected["best_metric"]
 
 
+def test_paths_are_followed_on_this_machine_alone(sculler, colours, tmp_path):
+    shutil.copy(colours / "red/red1.png", colours / "red/again.png")
+    (tmp_path / "table").mkdir()
+    rows = datasets.load_dataset("imagefolder", data_dir=colours, cache_dir="hub", split="train")
+    rows.to_parquet("table/train.parquet")
+    assert pq.read_table("table/train.parquet")["image"][0]["bytes"].as_py() is None
+    folder, parquet = (
+        [part.tobytes() for batch in Loader(place, 4, training=True, img_size=12) for part in batch]
+        for place in ("colours", "table")
+    )
+    assert parquet == folder
+    with s3_for(sculler) as s3:
+        s3.store_folder(tmp_path / "table")
+        assert "only a path" in sculler.error("train s3://b/table")
+
+
 def test_timms_name_for_a_repository_of_the_hub(sculler, colours, tmp_path):
     folder, commit = write_parquet(colours, tmp_path / "table"), "c" * 40
     files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.glob("*/*")}
@@ -145,6 +161,7 @@ def test_a_cache_that_holds_nothing_changes_no_batch():
         ({"x": [1, 0], "y": [1, 0]}, {"target_key": "x,y"}, ["x", "y"], [[1, 1], [0, 0]]),
         ({"x": [1, 0], "y": [0, 1]}, {"target_key": "x,y"}, ["x", "y"], [0, 1]),
         ({"target": [0.5, -1.125]}, {}, ["target"], [[0.5], [-1.125]]),
+        ({"target": ["0.5", "2"]}, {}, ["target"], [[0.5], [2]]),
         ({"age": [30, 41]}, {"target_key": "age", "task": "regression"}, ["age"], [[30], [41]]),
         ({"x": [3, 4], "y": [0.5, 1]}, {"target_key": "x,y"}, ["x", "y"], [[3, 0.5], [4, 1]]),
         ({"target": [[0.5, 2], [1, 3]]}, {}, ["target0", "target1"], [[0.5, 2], [1, 3]]),

@@ -146,7 +146,7 @@ Grant grant_of_container() {
 }
 
 /// The metadata server is asked only where the firmware, or the user, says that there is one.
-Grant grant_of_machine() {
+Grant grant_of_machine() try {
   std::string vendor;
   std::getline(std::ifstream("/sys/class/dmi/id/sys_vendor"), vendor);
   std::string xen_guest;
@@ -170,6 +170,11 @@ Grant grant_of_machine() {
   const std::string roles = "meta-data/iam/security-credentials/";
   const std::string role(trimmed(ask("GET", roles, session)));
   return role.empty() ? Grant() : grant_in_json(ask("GET", roles + role, session), "this machine's role");
+} catch (const Error& error) {
+  fail(
+      "cannot get the keys of this machine's role ({}); a container needs a hop limit of 2, and a public "
+      "bucket only AWS_EC2_METADATA_DISABLED=true",
+      error.what());
 }
 
 Grant find_grant() {

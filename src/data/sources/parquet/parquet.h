@@ -41,9 +41,10 @@ ParquetFile::Column column_named(const ParquetFiles& files, const std::string& n
 /// The rows of a file that lacks the column have no value.
 ParquetCells read_cells(const ParquetFiles& files, const ParquetFile::Column& column);
 
-/// The pictures, without names or labels.
-Dataset parquet_pictures(const ParquetFiles& files, const ParquetFile::Column& column, const FileTree& tree,
-                         const DataOptions& options);
+/// The pictures, without names or labels. In a local file, a row that has no bytes has the picture at its
+/// path.
+Dataset parquet_pictures(const ParquetFiles& files, const ParquetFile::Column& column,
+                         std::optional<ParquetCells> paths, const FileTree& tree, const DataOptions& options);
 
 struct LabelledRows {
   Dataset dataset{};  ///< A row that says nothing has kNoLabel.

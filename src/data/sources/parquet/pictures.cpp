@@ -12,8 +12,11 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "data/bad_files.h"
+#include "data/names.h"
 #include "data/order.h"
 #include "data/sources/parquet/parquet.h"
+#include "io/file.h"
 #include "io/remote/disk_cache.h"
 
 namespace sculler {
@@ -41,6 +44,7 @@ class RowGroup {
 
   const ParquetFile::Chunk& chunk() const { return chunk_; }
 
+  /// Empty for a row without a picture, whose checksum is 0.
   Array read(int64_t row) {
     std::optional<Array> picture = cached(row);
     if (!picture) {
@@ -48,7 +52,6 @@ class RowGroup {
       picture = cached(row);
       if (!picture) picture = unpack(row);
     }
-    if (picture->size() == 0) refuse("its row holds no picture, or only a path");
     return *picture;
   }
 
@@ -65,9 +68,7 @@ class RowGroup {
       return;
     }
     for_each_picture([&](int64_t row, std::string_view picture) {
-      // Rows without a picture are no copies of each other.
-      checksums[row] = picture.empty() ? XXH3_64bits_withSeed(key.data(), key.size(), row)
-                                       : XXH3_64bits(picture.data(), picture.size());
+      checksums[row] = picture.empty() ? 0 : XXH3_64bits(picture.data(), picture.size());
     });
     cache_.put(key, array_of(std::string(text_of(bytes))));
   }
@@ -145,8 +146,9 @@ class RowGroup {
 
 class RowGroups {
  public:
-  RowGroups(const ParquetFiles& files, const ParquetFile::Column& column, std::function<DiskCache&()> cache)
-      : cache_(std::move(cache)) {
+  RowGroups(const ParquetFiles& files, const ParquetFile::Column& column, std::optional<ParquetCells> paths,
+            std::function<DiskCache&()> cache)
+      : paths_(std::move(paths)), cache_(std::move(cache)) {
     for (const auto& file : files) {
       const int place = place_of_column(*file, column);
       if (place < 0)
@@ -165,7 +167,8 @@ class RowGroups {
 
   Array read(int64_t row) {
     const size_t group = group_of(row);
-    return groups_[group].read(row - first_rows_[group]);
+    const Array picture = groups_[group].read(row - first_rows_[group]);
+    return picture.size() > 0 ? picture : read_path(row);
   }
 
   void prefetch(int64_t row) {
@@ -190,16 +193,31 @@ class RowGroups {
             std::span(checksums_).subspan(first_rows_[group], groups_[group].chunk().rows));
         logging::show_status(fmt::format("Looking for copies: {} of {} row groups", ++done, groups_.size()));
       });
+      parallel_for(rows(), usable_cores(), [&](int64_t other) {
+        if (checksums_[other] != 0) return;
+        checksums_[other] = other + 1;  // Rows without a picture are no copies of each other.
+        fault_of([&] {
+          const Array file = read_path(other);
+          checksums_[other] = XXH3_64bits(file.bytes().data(), file.size());
+        });
+      });
       logging::show_status("");
     });
     return checksums_[row];
   }
 
  private:
+  Array read_path(int64_t row) const {
+    const std::string path = paths_ ? paths_->first_of(row) : "";
+    if (!has_picture_extension(path)) refuse("its row holds no picture, or only a path");
+    return read_file(path);
+  }
+
   size_t group_of(int64_t row) const {
     return std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
   }
 
+  std::optional<ParquetCells> paths_;
   std::function<DiskCache&()> cache_;  ///< It keeps the cache alive.
   std::deque<RowGroup> groups_;
   std::vector<int64_t> first_rows_{0};
@@ -210,14 +228,16 @@ class RowGroups {
 
 }  // namespace
 
-Dataset parquet_pictures(const ParquetFiles& files, const ParquetFile::Column& column, const FileTree& tree,
+Dataset parquet_pictures(const ParquetFiles& files, const ParquetFile::Column& column,
+                         std::optional<ParquetCells> paths, const FileTree& tree,
                          const DataOptions& options) {
-  const auto groups = std::make_shared<RowGroups>(files, column, tree.cache);
+  const bool is_far = is_remote(tree.location);
+  if (is_far) paths.reset();  // A server has no say in which files of this machine are read.
+  const auto groups = std::make_shared<RowGroups>(files, column, std::move(paths), tree.cache);
   Dataset dataset{.size = groups->rows(),
                   .label = [](int64_t) { return kNoLabel; },
                   .read = [groups](int64_t row) { return Sample{.encoded = groups->read(row)}; },
                   .place = [groups](int64_t row) { return groups->place(row); }};
-  const bool is_far = files[0]->blob().prefetch != nullptr;
   const bool is_large = groups->bytes() > kMostBytesShuffledFully;
   // Large files on this machine are as slow to reach in any order, since the cache may not hold them.
   if (is_far || is_large) dataset.prefetch = [groups](int64_t row) { groups->prefetch(row); };

@@ -54,7 +54,7 @@ bool holds_numbers(const ParquetCells& cells, const DataOptions& options) {
   if (!cells.class_names.empty()) return false;
   if (options.numbers.value_or(false)) return true;
   if (width_of(cells) > 1 && std::ranges::all_of(cells.values, is_zero_or_one)) return true;
-  return cells.column.kind == ParquetFile::Kind::real && may_be_values(options) &&
+  return cells.column.kind != ParquetFile::Kind::integer && may_be_values(options) &&
          census_of({cells.values.begin(), cells.values.end()}).holds_decimals();
 }
 

@@ -41,20 +41,23 @@ std::optional<ParquetCells> text_column(const ParquetFiles& files,
   return std::nullopt;
 }
 
-/// The name that each picture had in its class's folder, or "".
-std::vector<std::string> names_of_rows(const ParquetFiles& files, const std::string& picture_field,
-                                       const LabelledRows& rows) {
-  const std::optional<ParquetCells> paths = text_column(files, [&](const ParquetFile::Column& column) {
+std::optional<ParquetCells> paths_of_rows(const ParquetFiles& files, const std::string& picture_field) {
+  return text_column(files, [&](const ParquetFile::Column& column) {
     return column.field == picture_field ? column.leaf == "path"
                                          : column.field == "file_name" || column.field == "filename";
   });
+}
+
+/// The name that each picture had in its class's folder, or "".
+std::vector<std::string> names_of_rows(const std::optional<ParquetCells>& paths, const LabelledRows& rows) {
   const Dataset& all = rows.dataset;
   std::vector<std::string> names(all.size);
   for (int64_t row = 0; paths && row < all.size; ++row) {
     const std::string path = paths->first_of(row);
     const bool has_class = !all.label_set && !all.values && !all.text && all.label(row) != kNoLabel;
-    names[row] = has_class && !path.empty() && folder_of(path).empty()
-                     ? rows.classes[all.label(row)] + "/" + path
+    const bool lacks_folder = !path.empty() && (folder_of(path).empty() || path.starts_with('/'));
+    names[row] = has_class && lacks_folder
+                     ? fmt::format("{}/{}", rows.classes[all.label(row)], file_name_of(path))
                      : path;
   }
   return names;
@@ -72,8 +75,8 @@ std::optional<ParquetCells> splits_of_rows(const ParquetFiles& files, const File
           : read_cells(files, column_named(files, options.split_column, "`split_column`"));
   for (int64_t row = 0; cells && row < cells->rows(); ++row) {
     const std::string split = cells->first_of(row);
-    if (kind_of_split(split) != SplitKind::other || std::ranges::count(options.split_names, split) > 0)
-      continue;
+    const bool is_asked_for = !split.empty() && std::ranges::count(options.split_names, split) > 0;
+    if (kind_of_split(split) != SplitKind::other || is_asked_for) continue;
     refuse(
         "the column '{}' has '{}', which names no split; pass `train_split` and `val_split`, or "
         "`split_column` none",
@@ -136,7 +139,8 @@ std::optional<Data> read_parquet_files(const SharedTree& tree, const DataOptions
   std::vector<ParquetCells> labels;
   for (const ParquetFile::Column& column : choose_label_columns(files, options))
     labels.push_back(read_cells(files, column));
-  LabelledRows rows = label_rows(parquet_pictures(files, picture, *tree, options), labels, options);
+  const std::optional<ParquetCells> paths = paths_of_rows(files, picture.field);
+  LabelledRows rows = label_rows(parquet_pictures(files, picture, paths, *tree, options), labels, options);
   if (rows.dataset.size == 0) refuse("{} has no rows", tree->location);
   if (!options.group_column.empty()) {
     const auto groups = std::make_shared<const ParquetCells>(
@@ -144,7 +148,7 @@ std::optional<Data> read_parquet_files(const SharedTree& tree, const DataOptions
     rows.dataset.group = [groups](int64_t row) { return groups->first_of(row); };
   }
 
-  std::vector<std::string> names = names_of_rows(files, picture.field, rows);
+  std::vector<std::string> names = names_of_rows(paths, rows);
   const std::optional<ParquetCells> own_splits = splits_of_rows(files, splits, options);
   ShardsBySplit shards;
   for (int64_t file = 0, row = 0; file < std::ssize(files); ++file) {
