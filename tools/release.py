@@ -11,12 +11,14 @@ import zipfile
 from collections import defaultdict
 from pathlib import Path
 
-from bundle import binaries_in, bundle, newest_glibc, output_of
+from bundle import ARROW_MODULE, binaries_in, bundle, newest_glibc, output_of
 from licences import ORIGINS, Package, debian_owners, debian_package, write_texts
 from wheel_backend import ROOT, VERSION, compile_for, write_wheel
 
 # That of Ubuntu 22.04, which TPU VMs run.
 NEWEST_GLIBC = (2, 35)
+# The last number of Debian 11's GLIBCXX_3.4.28. Only Arrow's module uses the system's libstdc++.
+NEWEST_GLIBCXX = 28
 GLOO_PACKAGES = [
     "libgloo-dev",
     "libgloo0",
@@ -93,6 +95,9 @@ def check_glibc(folder: Path) -> None:
     print("It needs glibc {}.{}.".format(*needed))
     if needed > NEWEST_GLIBC:
         sys.exit("That is newer than a TPU VM's.")
+    versions = output_of("readelf", "--version-info", *folder.rglob(ARROW_MODULE))
+    if max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", versions))) > NEWEST_GLIBCXX:
+        sys.exit(f"{ARROW_MODULE} needs a newer libstdc++ than Debian 11's.")
 
 
 def main() -> None:

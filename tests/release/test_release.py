@@ -7,8 +7,13 @@ import sys
 import tarfile
 import zipfile
 
+import pillow_heif
 import pytest
+from parquet_files import write_parquet
 from real_data import ROOT, real_data
+from toy_data import write_colours
+
+pillow_heif.register_heif_opener()
 
 PHOTOS = (
     "train /photos --label-regex '(.+)_[0-9]+.jpg' --model resnet10t --img-size 64 -b 16 --max-steps 3 --json"
@@ -94,6 +99,31 @@ def test_the_wheel(inside, tmp_path, python):
         assert_trained(inside(f"venv/bin/sculler {PHOTOS}"))
 
 
+def test_the_extras_are_named_until_they_are_installed(inside, tmp_path):
+    for suffix in ("png", "tif", "avif", "heic"):
+        write_colours(tmp_path / suffix, suffix=suffix)
+    write_parquet(tmp_path / "png", tmp_path / "parquet")
+    (wheel,) = (ROOT / "dist").glob("*.whl")
+    download = [
+        ROOT / ".deps/python3.12/bin/python",
+        "-m",
+        "pip",
+        "download",
+        "-q",
+        "-d",
+        tmp_path / "wheels",
+    ]
+    subprocess.run([*download, f"{wheel}[parquet,heif]"], check=True)
+    install = "venv/bin/pip install -q --no-index --find-links wheels"
+    train = "venv/bin/sculler train --model mnist_cnn -b 8 --max-steps 3 --json --data-dir"
+    inside(f"/python/bin/python -m venv venv; {install} sculler", "3.12")
+    for data, extra in (("parquet", "parquet"), ("heic", "heif")):
+        assert f"pip install 'sculler[{extra}]'" in inside(f"! {train} {data} 2>&1", "3.12")
+    inside(f"{install} 'sculler[parquet,heif]'", "3.12")
+    for data in ("tif", "avif", "heic", "parquet"):
+        assert_trained(inside(f"{train} {data}", "3.12"))
+
+
 def test_the_tarball_moved_elsewhere(inside, tmp_path):
     inside("tar -xzf /dist/*.tar.gz; mv sculler-* 'some where'")
     assert_trained(inside(f"'some where'/bin/sculler launch --nproc 2 -- sculler {PHOTOS}"))
@@ -120,7 +150,7 @@ def test_the_tarball_moved_elsewhere(inside, tmp_path):
 def assert_licensed(prefix, licences, compiled_in):
     index = [line.split("\t") for line in (licences / "index.tsv").read_text().splitlines()]
     binaries = [*prefix.glob("lib/*.so*"), *prefix.glob("plugins/**/*.so")]
-    others = {str(file.relative_to(prefix)) for file in binaries if not file.name.startswith("libsculler.")}
+    others = {str(file.relative_to(prefix)) for file in binaries if not file.name.startswith("libsculler")}
     assert len(others) > 10
     assert others == {use for _, use in index} - {"compiled in"}
     for word in compiled_in:

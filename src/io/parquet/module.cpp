@@ -11,6 +11,9 @@
 
 #include <array>
 
+// GCC 13 would leave a member to its own libstdc++, and this module must make do with an older system's.
+template class std::basic_string<char>;
+
 namespace sculler::parquet_module {
 
 struct Footer {
