@@ -40,8 +40,7 @@ Options flag_overrides(const std::string& platform, const Plugin& plugin) {
             // These take time by the square of the number of buffers, and gain nothing here.
             {"xla_llvm_enable_alias_scope_metadata", false},
             {"xla_llvm_enable_noalias_metadata", false},
-            // The heavy work is in kernels of our own, and these compile the rest in two thirds of the time.
-            {"xla_cpu_use_fusion_emitters", false},
+            // More modules than cores only add to the compile.
             {"xla_cpu_parallel_codegen_split_count", std::min<int64_t>(usable_cores(), 32)},
             // Virtual devices take turns on the cores, and a late
             // one aborts the process after 40 seconds.
@@ -91,13 +90,15 @@ void write_build_options(pbf_writer build, const std::string& platform, const st
 
 std::string compile_options(const std::string& platform, const Plugin& plugin,
                             const std::vector<int>& device_ids, size_t arguments,
-                            const std::string& tuning_folder) {
+                            const std::string& tuning_folder, bool is_portable) {
   std::string bytes;
   pbf_writer options(bytes);
   options.add_bool(kTupledArguments, platform == "tpu" && arguments > kMostTpuArguments);
   write_build_options(pbf_writer(options, kBuildOptions), platform, device_ids);
   if (platform != "cpu") options.add_int64(kFeedbackProfile, kNoProfile);
   Options flags = flag_overrides(platform, plugin);
+  // Where the heavy work is in our own kernels, XLA's older emitters compile the rest sooner.
+  if (platform == "cpu" && !is_portable) flags.set("xla_cpu_use_fusion_emitters", false);
   if (platform == "cuda" && !tuning_folder.empty())
     flags.set("xla_gpu_per_fusion_autotune_cache_dir", tuning_folder);
   for (const auto& [name, option] : flags) {
