@@ -10,8 +10,8 @@
 namespace sculler::cpu {
 namespace {
 
-// The plugin allocates a step's temporaries anew each time. On fresh pages a step takes three times as long,
-// so the heap keeps what it has: one arena, nothing mapped on its own, nothing given back.
+// Kernels allocate their scratch for each call, and fresh pages are slow. So the heap keeps what it has: one
+// arena, nothing mapped on its own, nothing given back.
 void keep_freed_memory() {
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_MAX, 0);

@@ -1,10 +1,7 @@
 // The kernels, as handlers of XLA's foreign function interface.
 
-#include <sys/mman.h>
-#include <unistd.h>
 #include <xla/ffi/api/ffi.h>
 
-#include <atomic>
 #include <map>
 #include "cpu/cpu.h"
 
@@ -43,22 +40,10 @@ bool is_for_lack_of_memory(const std::exception& error) {
                                 : dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
 }
 
-// A step's temporaries are on the heap, and still untouched when its first kernel runs. Many systems give
-// huge pages only on request, and faulting in small ones slows a run's first steps.
-void ask_for_huge_pages() {
-  constexpr uintptr_t kPage = 4096;
-  static std::atomic<char*> asked_until = nullptr;
-  char* end = static_cast<char*>(sbrk(0));
-  end -= reinterpret_cast<uintptr_t>(end) % kPage;
-  if (char* first = asked_until.exchange(end); first != nullptr && first < end)
-    madvise(first, end - first, MADV_HUGEPAGE);
-}
-
 ffi::Error run_kernel(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, std::string_view target,
                       Settings settings) {
   try {
     const CoreShare share;
-    ask_for_huge_pages();
     const profile::Span span(target);
     compute_family().kernels[target](call_of(inputs, outputs, settings));
     return ffi::Error::Success();
@@ -98,7 +83,6 @@ XLA_FFI_DEFINE_HANDLER(kCollectiveHandler, start_collective, binding());
 }  // namespace
 
 Dict<void*> handlers() {
-  ask_for_huge_pages();  // From here on.
   Dict<void*> all;
   for (const auto& [target, kernel] : compute_family().kernels)
     all.set(target, reinterpret_cast<void*>(kKernelHandler));

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "cluster/reduce.h"
 #include "cpu/cpu.h"
+#include "cpu/workspace.h"
 #include "runtime/compile_options.h"
 #include "runtime/cuda_libraries.h"
 #include "runtime/gpu_sharing.h"
@@ -21,6 +22,11 @@ void register_cpu_kernels(const pjrt::Plugin& plugin) {
   static std::set<const pjrt::Plugin*> done;
   if (!done.insert(&plugin).second) return;
   for (const auto& [target, handler] : cpu::handlers()) plugin.register_handler(target, handler);
+}
+
+void lend_workspace(const pjrt::Plugin& plugin) {
+  plugin.redirect("free", reinterpret_cast<void*>(cpu::workspace::release));
+  plugin.redirect("posix_memalign", reinterpret_cast<void*>(cpu::workspace::allocate));
 }
 
 // The variable is JAX's.
@@ -192,6 +198,7 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
                                                        /*needs_nccl=*/gpus.ordinals.size() * hosts.size() > 1)
                                  : "";
   const pjrt::Plugin& plugin = pjrt::Plugin::load(options.plugin);
+  if (is_cpu) lend_workspace(plugin);
   if (is_cpu && (!options.portable || hosts.size() > 1)) register_cpu_kernels(plugin);
 
   PJRT_Client* client = create_client(plugin, options, hosts, gpus.ordinals);

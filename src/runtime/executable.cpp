@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/profile.h"
 #include "base/system.h"
+#include "cpu/workspace.h"
 #include "runtime/compile_cache.h"
 #include "runtime/compile_options.h"
 
@@ -76,6 +77,7 @@ Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module modul
   owner_->hosts.expect_same("the program that they run", digest);
   launch_id_ = std::stoul(digest.substr(0, 8), nullptr, 16);
   load_or_compile(options, program_key(*owner_, module_.text, options));
+  if (owner_->options.platform == "cpu") cpu::workspace::expect(memory().temporary_bytes);
 
   const auto order =
       plugin.call(plugin->PJRT_LoadedExecutable_AddressableDevices, {.executable = loaded_.get()});

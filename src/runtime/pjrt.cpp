@@ -1,6 +1,9 @@
 #include "runtime/pjrt.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <re2/re2.h>
 
 #include <map>
@@ -31,10 +34,9 @@ struct FfiExtension {
 
 }  // namespace
 
-Plugin::Plugin(std::string path) : path_(std::move(path)) {
-  void* library = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail("{}", dlerror());
-  const auto get_api = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"));
+Plugin::Plugin(std::string path) : path_(std::move(path)), library_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (library_ == nullptr) fail("{}", dlerror());
+  const auto get_api = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library_, "GetPjrtApi"));
   if (get_api == nullptr) fail("{} is not a PJRT plugin: it has no GetPjrtApi", path_);
 
   api_ = get_api();
@@ -98,6 +100,27 @@ void Plugin::on_ready(PJRT_Event* event, std::function<void()> then) const {
   const auto owned = own<&PJRT_Event_Destroy_Args::event>(event, api_->PJRT_Event_Destroy);
   call(api_->PJRT_Event_OnReady,
        {.event = event, .callback = callback, .user_arg = new Waiter{this, std::move(then)}});
+}
+
+// The loader has written the function's address wherever a relocation names it.
+void Plugin::redirect(Name function, void* replacement) const {
+  link_map* loaded = nullptr;
+  dlinfo(library_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  std::map<Elf64_Sxword, uintptr_t> tables;
+  for (const Elf64_Dyn* entry = loaded->l_ld; entry->d_tag != DT_NULL; ++entry)
+    tables[entry->d_tag] = entry->d_un.d_ptr;
+  const auto* symbols = std::bit_cast<const Elf64_Sym*>(tables[DT_SYMTAB]);
+  const auto* names = std::bit_cast<const char*>(tables[DT_STRTAB]);
+  for (const auto& [table, size] : {std::pair(DT_RELA, DT_RELASZ), {DT_JMPREL, DT_PLTRELSZ}}) {
+    for (const Elf64_Rela& use :
+         std::span(std::bit_cast<const Elf64_Rela*>(tables[table]), tables[size] / sizeof(Elf64_Rela))) {
+      if (names + symbols[ELF64_R_SYM(use.r_info)].st_name != function) continue;
+      const uintptr_t slot = loaded->l_addr + use.r_offset;
+      if (mprotect(std::bit_cast<void*>(slot - slot % getpagesize()), 1, PROT_READ | PROT_WRITE) != 0)
+        fail("cannot give {} another {}: {}", path_, function, std::strerror(errno));
+      *std::bit_cast<void**>(slot) = replacement;
+    }
+  }
 }
 
 PJRT_Extension_Base* Plugin::extension(PJRT_Extension_Type type) const {

@@ -71,6 +71,9 @@ class Plugin {
   /// Makes a handler of XLA's foreign function interface callable from programs on the CPU.
   void register_handler(const std::string& target, void* handler) const;
 
+  /// Makes the plugin, and nothing else, call `replacement` where it called a function of another library.
+  void redirect(Name function, void* replacement) const;
+
   /// Null if the plugin does not have it.
   PJRT_Extension_Base* extension(PJRT_Extension_Type type) const;
 
@@ -78,6 +81,7 @@ class Plugin {
   explicit Plugin(std::string path);
 
   std::string path_;
+  void* library_;
   const PJRT_Api* api_ = nullptr;
 };
 
