@@ -12,9 +12,6 @@
 namespace sculler::image {
 namespace {
 
-/// Rows are finished a few at a time, so that every stage finds its input in the nearest caches.
-constexpr int kBandRows = 32;
-
 /// The inverse DCT shrinks a large photo only while this much shrinking is left to the true filter.
 constexpr int kShrinkLeftToFilter = 2;
 
@@ -33,7 +30,6 @@ struct PlaneMemory {
   Filters filters;
   Dequantiser dequantiser;
   Buffer<int16_t> window;
-  Buffer<int16_t> band;
 };
 
 thread_local std::array<PlaneMemory, 3> plane_memory;
@@ -108,69 +104,48 @@ class PixelStrips {
   PixelRun run_;
 };
 
-/// Resamples a plane from top to bottom, and keeps only a window of rows that the vertical filter still
-/// needs.
+/// Resamples a plane horizontally from top to bottom, and keeps only the rows that are still needed.
 template <class Strips>
 class PlaneReader {
  public:
   PlaneReader(const Strips& strips, const Filters& filters, PlaneMemory& memory)
       : strips_(strips),
-        filters_(&filters),
-        length_(filters.horizontal.padded_count),
-        window_(memory.window.reserve(static_cast<size_t>(filters.vertical.taps + kStripRows) * length_)),
-        band_(memory.band.reserve(size_t{kBandRows} * length_)),
-        window_top_(strips.top()),
-        window_bottom_(strips.top()) {}
+        horizontal_(&filters.horizontal),
+        window_{memory.window.reserve(static_cast<size_t>(filters.vertical.taps + kStripRows) *
+                                      horizontal_->padded_count),
+                strips.top(), strips.top(), &filters.vertical} {}
 
-  /// The finished rows from `first` up to `end`. Calls must go down the crop.
-  const int16_t* read(int first, int end) {
-    const Filter& filter = filters_->vertical;
-    const int32_t* starts = filter.starts.data();
-    for (int y = first; y < end;) {
-      while (starts[y] + filter.taps > window_bottom_) slide_window(starts[y]);
-      int ready = y + 1;
-      while (ready < end && starts[ready] + filter.taps <= window_bottom_) ++ready;
-      resample_vertically({window_, window_top_, length_}, filter, y, ready, row(band_, y - first));
-      y = ready;
+  /// Calls must go down the crop.
+  const Window& window_over(int output) {
+    const ptrdiff_t length = horizontal_->padded_count;
+    while (!window_.covers(output)) {
+      const int top = std::min(window_.filter->starts.data()[output], window_.bottom);
+      const ptrdiff_t kept = (window_.bottom - top) * length;
+      std::memmove(window_.rows, window_.rows + (top - window_.top) * length, sizeof(int16_t) * kept);
+      resample_horizontally(strips_.read(window_.bottom), strips_.left(), strips_.order(), *horizontal_,
+                            window_.rows + kept);
+      window_.top = top;
+      window_.bottom += kStripRows;
     }
-    return band_;
+    return window_;
   }
 
  private:
-  int16_t* row(int16_t* rows, ptrdiff_t index) const { return rows + index * length_; }
-
-  void slide_window(int first_needed) {
-    const int top = std::min(first_needed, window_bottom_);
-    const int kept = window_bottom_ - top;
-    std::memmove(window_, row(window_, top - window_top_), sizeof(int16_t) * kept * length_);
-    resample_horizontally(strips_.read(window_bottom_), strips_.left(), strips_.order(), filters_->horizontal,
-                          row(window_, kept));
-    window_top_ = top;
-    window_bottom_ += kStripRows;
-  }
-
   Strips strips_;
-  const Filters* filters_;
-  int length_;
-  int16_t* window_;
-  int16_t* band_;
-  int window_top_;
-  int window_bottom_;
+  const Filter* horizontal_;
+  Window window_;
 };
 
 /// `open(plane)` gives a PlaneReader.
 template <class Open>
-void write_crop(ColourSpace space, const Crop& crop, Destination destination, Open open) {
+void write_crop(ColourSpace space, const Crop& crop, const Destination& destination, Open open) {
   const int planes = space == ColourSpace::grey ? 1 : 3;
   std::array<std::optional<decltype(open(0))>, 3> readers;
   for (int plane = 0; plane < planes; ++plane) readers[plane].emplace(open(plane));
 
-  uint8_t* const top_row = destination.data;
-  for (int y = 0; y < crop.y.count; y += kBandRows) {
-    Band band{.space = space, .width = crop.x.count, .rows = std::min(kBandRows, crop.y.count - y)};
-    for (int plane = 0; plane < planes; ++plane) band.planes[plane] = readers[plane]->read(y, y + band.rows);
-    destination.data = top_row + y * destination.row_stride;
-    write_pixels(band, destination);
+  Windows windows{.space = space, .width = crop.x.count, .height = crop.y.count};
+  for (int y = 0; y < windows.height; y = write_rows(windows, y, destination)) {
+    for (int plane = 0; plane < planes; ++plane) windows.planes[plane] = readers[plane]->window_over(y);
   }
 }
 
@@ -252,8 +227,13 @@ void read_crop(const Picture& picture, const Crop& crop, Destination destination
     destination.row_stride = -destination.row_stride;
   }
   const auto& content = picture.impl().content;
-  if (const auto* tiles = std::get_if<Tiles>(&content))
+  if (const auto* tiles = std::get_if<Tiles>(&content)) {
+    // They arrive while the filters are designed.
+    for (const TilePlane& plane : tiles->planes)
+      plane.prefetch(crop.x.start, crop.y.start, crop.x.start + crop.x.size - 1,
+                     crop.y.start + crop.y.size - 1);
     return read_jpeg(tiles->planes, downwards, destination);
+  }
   if (const auto* blocks = std::get_if<Blocks>(&content))
     return read_jpeg(blocks->planes, downwards, destination);
   read_pixels(std::get<Pixels>(content).colour, downwards, destination);

@@ -87,6 +87,19 @@ uint8_t* pack_tile(const std::array<const int16_t*, kTileLanes>& blocks, uint8_t
 
 }  // namespace
 
+void TilePlane::prefetch(int left, int top, int right, int bottom) const {
+  constexpr size_t kLine = 64;
+  constexpr size_t kMostBytes = 2048;
+  const int across = kTileSide * step_x;
+  const int down = kTileSide * step_y;
+  for (int y = top / down; y <= bottom / down; ++y)
+    __builtin_prefetch(offsets + sizeof(uint32_t) * (y * tiles_across() + right / across));
+  const size_t first = offset(left / across, top / down);
+  const size_t end =
+      std::min({offset(right / across, top / down) + 4 * kLine, first + kMostBytes, record.size()});
+  for (size_t at = first; at < end; at += kLine) __builtin_prefetch(&record[at]);
+}
+
 Array pack_tiles(std::span<const std::byte> header, const Blocks& blocks) {
   size_t tile_count = 0;
   for (const Plane& plane : blocks.planes) tile_count += plane.tiles_across() * plane.tiles_down();

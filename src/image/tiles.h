@@ -28,6 +28,9 @@ struct TilePlane : Plane {
     std::memcpy(&value, offsets + sizeof value * (tile_y * tiles_across() + tile_x), sizeof value);
     return value;
   }
+
+  /// Asks for the first tiles of a crop, which is in pixels, and for the offsets of the rest.
+  void prefetch(int left, int top, int right, int bottom) const;
 };
 
 struct Tiles {

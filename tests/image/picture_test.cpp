@@ -1,5 +1,8 @@
 #include "image/picture.h"
 
+#include <cmath>
+#include <numbers>
+
 #include "image/samples.h"
 
 namespace sculler::testing {
@@ -87,6 +90,23 @@ TEST(StoredPicture, HasTheBytesThatTheManualSpecifies) {
   expected.resize(expected.size() + 64);
   const Array stored = decode(encode_jpeg(pixels, 100)).stored();
   EXPECT_THAT(std::vector(stored.values<uint8_t>().begin(), stored.values<uint8_t>().end()), expected);
+}
+
+// Tiles that end early take shorter transforms, which the blocks of a file never do.
+TEST(StoredPicture, GivesItsFilesPixelsWhicheverCoefficientIsItsLast) {
+  const auto wave = [](int frequency, int place) {
+    return std::cos((2 * place + 1) * frequency * std::numbers::pi / 16);
+  };
+  for (int index = 0; index < 64; ++index) {
+    const Array pixels(DType::u8, {40, 40, 1});
+    for (int i = 0; i < pixels.size(); ++i)
+      pixels.values<uint8_t>()[i] =
+          std::lround(128 + 100 * wave(index / 8, i / 40 % 8) * wave(index % 8, i % 8));
+    const std::string file = encode_jpeg(pixels, 50);
+    const Picture stored = decode(file);
+    ASSERT_TRUE(stored.is_tiled());
+    EXPECT_TRUE(same(stored.pixels(), decode(file, Picture::Reads::once).pixels())) << index;
+  }
 }
 
 TEST(StoredPicture, RefusesToBeReadWhenCutShort) {

@@ -66,7 +66,8 @@ HWY_INLINE Floats weigh_sample(const Kernels& kernels, const Sampling& sampling,
                                int crop_start) {
   const Floats first = ConvertTo(f32, sample * Set(i32, sampling.step) - Set(i32, crop_start));
   const auto pixel = [&](int offset) HWY_ATTR { return kernels.weigh(first + Set(f32, offset)); };
-  if (sampling.kind == Sampling::Kind::averaged) return kernels.weigh(first, sampling.step);
+  if (sampling.step == 1 || sampling.kind == Sampling::Kind::averaged)
+    return kernels.weigh(first, sampling.step);
   if (sampling.kind == Sampling::Kind::repeated) {
     Floats sum = pixel(0);
     for (int offset = 1; offset < sampling.step; ++offset) sum += pixel(offset);
@@ -80,7 +81,8 @@ HWY_INLINE Floats weigh_sample(const Kernels& kernels, const Sampling& sampling,
   return Set(f32, 3) * (left + right) + before + after;
 }
 
-void find_taps(const Axis& axis, Interpolation interpolation, const Sampling& sampling, Filter& filter) {
+// These take copies, which the stores cannot alias.
+void find_taps(const Axis axis, Interpolation interpolation, const Sampling sampling, Filter& filter) {
   const int reach = sampling.kind == Sampling::Kind::smoothed ? 1 : 0;
   const auto sample_at = [&](Floats pixel, int offset) HWY_ATTR {
     const Floats position = (pixel + Set(f32, axis.start + offset)) / Set(f32, sampling.step);
@@ -104,29 +106,30 @@ void find_taps(const Axis& axis, Interpolation interpolation, const Sampling& sa
   filter.taps = GetLane(MaxOfLanes(i32, widest)) + 1;
 }
 
-void design_filter(const Axis& axis, Interpolation interpolation, const Sampling& sampling, Filter& filter) {
+void design_filter(const Axis axis, Interpolation interpolation, const Sampling sampling, Filter& filter) {
   filter.padded_count = round_up(axis.count, 32);
   filter.overshoots = interpolation == Interpolation::bicubic;
   find_taps(axis, interpolation, sampling, filter);
-  const ptrdiff_t stride = filter.padded_count;
+  const int taps = filter.taps;
   int32_t* starts = filter.starts.data();
-  int32_t* weights = filter.weights.reserve(filter.taps * stride);
+  filter.weights.reserve(static_cast<size_t>(filter.taps) * filter.padded_count);
 
   for (int output = 0; output < filter.padded_count; output += kFloats) {
     const Kernels kernels(axis, interpolation, output);
-    const Ints start = Min(Load(i32, starts + output), Set(i32, filter.last_sample - filter.taps + 1));
+    const Ints start = Min(Load(i32, starts + output), Set(i32, filter.last_sample - taps + 1));
     Store(start, i32, starts + output);
 
+    int32_t* weights = filter.weights_of(output);
     Floats sum = Zero(f32);
-    for (int tap = 0; tap < filter.taps; ++tap) {
+    for (int tap = 0; tap < taps; ++tap) {
       sum += weigh_sample(kernels, sampling, start + Set(i32, tap), axis.start);
-      Store(BitCast(i32, sum), i32, weights + tap * stride + output);
+      Store(BitCast(i32, sum), i32, weights + tap * Filter::kGroup);
     }
     // Rounding the running sum, not each weight, makes the weights add up to exactly one.
     const Floats scale = Set(f32, 1 << 14) / sum;
     Ints before = Zero(i32);
-    for (int tap = 0; tap < filter.taps; ++tap) {
-      int32_t* slot = weights + tap * stride + output;
+    for (int tap = 0; tap < taps; ++tap) {
+      int32_t* slot = weights + tap * Filter::kGroup;
       const Ints so_far = NearestInt(BitCast(f32, Load(i32, slot)) * scale);
       const Ints weight = so_far - before;
       Store(ShiftLeft<16>(weight) | (weight & Set(i32, 0xffff)), i32, slot);

@@ -21,9 +21,10 @@ struct Sampling {
 };
 
 /// Pillow's resampling filter along one axis, with the upsampling of a plane folded in.
-/// Output i is the sum over the taps t of sample `starts[i] + t` times weight `weights[t * padded_count +
-/// i]`.
+/// Output i is the sum over the taps t of sample `starts[i] + t` times `weights_of(i)[t * kGroup]`.
 struct Filter {
+  static constexpr int kGroup = 8;  ///< The outputs whose weights lie together.
+
   int taps = 0;
   int padded_count = 0;  ///< A multiple of 32; the last output is repeated.
   int first_sample = 0;
@@ -33,6 +34,10 @@ struct Filter {
 
   /// With 14 fractional bits, in both halves, because a broadcast of 32 bits is a plain load.
   Buffer<int32_t> weights{};
+
+  int32_t* weights_of(size_t output) const {
+    return weights.data() + output / kGroup * kGroup * taps + output % kGroup;
+  }
 
   void design(const Axis& axis, Interpolation interpolation, const Sampling& sampling);
 };

@@ -21,93 +21,100 @@ constexpr int kParts = 32 / kWords;
 /// As a template's count of taps: whatever the filter has.
 constexpr int kAnyTaps = 0;
 
+constexpr int kMostConstantTaps = 8;
+
 /// Calls `work` with the count as a constant where it is a common one, so that loops over the taps unroll.
-template <int kTaps = 2, class Work>
-HWY_INLINE void with_constant_taps(int taps, Work work) {
-  if constexpr (kTaps > 8) {
-    work(std::integral_constant<int, kAnyTaps>());
-  } else if (taps == kTaps) {
-    work(std::integral_constant<int, kTaps>());
+template <int kMost, class Work>
+HWY_INLINE auto with_constant_taps(int taps, Work work) {
+  if constexpr (kMost < 2) {
+    return work(std::integral_constant<int, kAnyTaps>());
   } else {
-    with_constant_taps<kTaps + 1>(taps, work);
+    return taps == kMost ? work(std::integral_constant<int, kMost>())
+                         : with_constant_taps<kMost - 1>(taps, work);
   }
 }
 
 HWY_INLINE Words load_weight(const int32_t* weight) { return BitCast(i16, Set(i32, *weight)); }
+
+/// `narrow` works within each 128 bits, so the halves of a vector take outputs that are this far apart.
+constexpr int kHalvesApart = 16;
 
 template <int kTaps>
 HWY_NOINLINE void filter_columns(const int16_t* HWY_RESTRICT strip, int origin, const StripOrder& order,
                                  const Filter& filter, int16_t* HWY_RESTRICT rows) {
   const int taps = kTaps == kAnyTaps ? filter.taps : kTaps;
   const ptrdiff_t length = filter.padded_count;
+  const bool overshoots = filter.overshoots;
+  int16_t* row_starts[kStripRows];
+  for (int lane = 0; lane < kStripRows; ++lane) row_starts[lane] = rows + order[lane] * length;
+
   const int32_t* starts = filter.starts.data();
   const int32_t* weights = filter.weights.data();
-  const bool overshoots = filter.overshoots;
-  ptrdiff_t row_offsets[kStripRows];
-  for (int lane = 0; lane < kStripRows; ++lane) row_offsets[lane] = order[lane] * length;
-
-  for (ptrdiff_t left = 0; left < length; left += kWords) {
-    HWY_ALIGN int16_t columns[kWords][kStripRows];
-    _Pragma("GCC unroll 2") for (int i = 0; i < kWords; ++i) {
-      const int16_t* source = strip + ptrdiff_t{kStripRows} * (starts[left + i] - origin);
-      Words sums[kParts];
-      SCULLER_UNROLL for (Words& sum : sums) sum = Zero(i16);
-      _Pragma("GCC unroll 8") for (int tap = 0; tap < taps; ++tap) {
-        const Words weight = load_weight(weights + tap * length + left + i);
-        SCULLER_UNROLL for (int part = 0; part < kParts; ++part) {
-          sums[part] += MulFixedPoint15(Load(i16, source + tap * kStripRows + part * kWords), weight);
+  for (ptrdiff_t left = 0; left < length; left += 32) {
+    HWY_ALIGN int16_t columns[32][kStripRows];
+    for (int group = 0; group < 32; group += Filter::kGroup, weights += taps * Filter::kGroup) {
+      SCULLER_UNROLL for (int i = 0; i < Filter::kGroup; ++i) {
+        const int16_t* source = strip + kStripRows * (ptrdiff_t{starts[left + group + i]} - origin);
+        Words sums[kParts];
+        SCULLER_UNROLL for (Words& sum : sums) sum = Zero(i16);
+        _Pragma("GCC unroll 8") for (int tap = 0; tap < taps; ++tap) {
+          const Words weight = load_weight(weights + tap * Filter::kGroup + i);
+          SCULLER_UNROLL for (int part = 0; part < kParts; ++part) {
+            sums[part] += MulFixedPoint15(Load(i16, source + tap * kStripRows + part * kWords), weight);
+          }
         }
-      }
-      // Pillow clips between its passes.
-      SCULLER_UNROLL for (int part = 0; part < kParts; ++part) {
-        Store(overshoots ? clamp_sample<6>(sums[part]) : sums[part], i16, &columns[i][part * kWords]);
+        SCULLER_UNROLL for (int part = 0; part < kParts; ++part)
+            Store(sums[part], i16, &columns[group + i][part * kWords]);
       }
     }
-    for (int lane = 0; lane < kStripRows; lane += 8) {
-      Words transposed[8];
-      load_transposed([&](int i) { return &columns[i][lane]; }, transposed);
-      SCULLER_UNROLL for (int i = 0; i < 8; ++i)
-          Store(transposed[i], i16, rows + row_offsets[lane + i] + left);
-    }
-  }
-}
-
-template <int kTaps>
-HWY_NOINLINE void filter_rows(Rows rows, const Filter& filter, int first, int end,
-                              int16_t* HWY_RESTRICT out) {
-  const int taps = kTaps == kAnyTaps ? filter.taps : kTaps;
-  const ptrdiff_t length = rows.length;
-  const ptrdiff_t weight_stride = filter.padded_count;
-  for (int y = first; y < end; ++y, out += length) {
-    const int16_t* source = rows.data + (filter.starts.data()[y] - rows.origin) * length;
-    const int32_t* weights = filter.weights.data() + y;
-    Words held[std::max(kTaps, 1)];
-    SCULLER_UNROLL for (int tap = 0; tap < kTaps; ++tap) held[tap] =
-        load_weight(weights + tap * weight_stride);
-
-    for (ptrdiff_t x = 0; x < length; x += 32) {
-      Words sums[kParts];
-      SCULLER_UNROLL for (Words& sum : sums) sum = Zero(i16);
-      _Pragma("GCC unroll 8") for (int tap = 0; tap < taps; ++tap) {
-        const Words weight = kTaps == kAnyTaps ? load_weight(weights + tap * weight_stride) : held[tap];
-        SCULLER_UNROLL for (int part = 0; part < kParts; ++part) {
-          sums[part] += MulFixedPoint15(Load(i16, source + tap * length + x + part * kWords), weight);
+    for (int part = 0; part < kParts; ++part) {
+      for (int lane = 0; lane < kStripRows; lane += 8) {
+        Words transposed[8];
+        load_transposed([&](int i) { return &columns[8 * part + i % 8 + i / 8 * kHalvesApart][lane]; },
+                        transposed);
+        // Pillow clips between its passes.
+        if (overshoots) {
+          SCULLER_UNROLL for (Words& row : transposed) row = clamp_sample<6>(row);
         }
+        SCULLER_UNROLL for (int i = 0; i < 8; ++i)
+            Store(transposed[i], i16, row_starts[lane + i] + left + part * kWords);
       }
-      SCULLER_UNROLL for (int part = 0; part < kParts; ++part)
-          Store(sums[part], i16, out + x + part * kWords);
     }
   }
 }
 
 void horizontal_pass(const int16_t* strip, int origin, const StripOrder& order, const Filter& filter,
                      int16_t* rows) {
-  with_constant_taps(filter.taps,
-                     [&](auto taps) { filter_columns<taps()>(strip, origin, order, filter, rows); });
+  with_constant_taps<kMostConstantTaps>(
+      filter.taps, [&](auto taps) { filter_columns<taps()>(strip, origin, order, filter, rows); });
 }
 
-void vertical_pass(const Rows& rows, const Filter& filter, int first, int end, int16_t* out) {
-  with_constant_taps(filter.taps, [&](auto taps) { filter_rows<taps()>(rows, filter, first, end, out); });
+/// What the vertical filter reads for one row of a plane.
+struct Taps {
+  Taps() = default;
+  Taps(const Window& window, int y, ptrdiff_t length)
+      : rows(window.rows + (window.filter->starts.data()[y] - window.top) * length),
+        weights(window.filter->weights_of(y)),
+        count(window.filter->taps) {}
+
+  const int16_t* rows;
+  const int32_t* weights;
+  int count;
+};
+
+/// Adds up two vectors of each of some planes that have one filter.
+template <int kPlanes, int kTaps>
+HWY_INLINE void filter_rows(const Taps* planes, ptrdiff_t x, ptrdiff_t row_step, Words (*sums)[2]) {
+  const int count = kTaps == kAnyTaps ? planes->count : kTaps;
+  _Pragma("GCC unroll 8") for (int tap = 0; tap < count; ++tap) {
+    const Words weight = load_weight(planes->weights + tap * Filter::kGroup);
+    SCULLER_UNROLL for (int plane = 0; plane < kPlanes; ++plane) {
+      SCULLER_UNROLL for (int part = 0; part < 2; ++part) {
+        sums[plane][part] +=
+            MulFixedPoint15(Load(i16, planes[plane].rows + tap * row_step + x + part * kWords), weight);
+      }
+    }
+  }
 }
 
 struct Colour {
@@ -116,24 +123,22 @@ struct Colour {
   Words blue;
 };
 
+constexpr int16_t kMiddleAndRounding = (128 << 5) + 16;
+
 /// Whole levels, not yet clamped.
 template <ColourSpace kSpace>
-HWY_INLINE Colour load_colour(const Band& band, ptrdiff_t index) {
-  const auto plane = [&](int which) HWY_ATTR { return Load(i16, band.planes[which] + index); };
-  const Words middle_and_rounding = Set(i16, (128 << 5) + 16);
-  const Words first = plane(0) + middle_and_rounding;
+HWY_INLINE Colour to_colour(Words first, Words second, Words third) {
+  first += Set(i16, opaque(kMiddleAndRounding));
   if constexpr (kSpace == ColourSpace::grey) {
     const Words grey = ShiftRight<5>(first);
     return {grey, grey, grey};
   } else if constexpr (kSpace == ColourSpace::rgb) {
-    return {ShiftRight<5>(first), ShiftRight<5>(plane(1) + middle_and_rounding),
-            ShiftRight<5>(plane(2) + middle_and_rounding)};
+    return {ShiftRight<5>(first), ShiftRight<5>(second + Set(i16, opaque(kMiddleAndRounding))),
+            ShiftRight<5>(third + Set(i16, opaque(kMiddleAndRounding)))};
   } else {
-    const Words cb = plane(1);
-    const Words cr = plane(2);
-    return {ShiftRight<5>(first + cr + times(cr, 0.402)),
-            ShiftRight<5>(first - times(cb, 0.344136) - times(cr, 0.714136)),
-            ShiftRight<5>(first + cb + times(cb, 0.772))};
+    return {ShiftRight<5>(first + third + times(third, 0.402)),
+            ShiftRight<5>(first - times(second, 0.344136) - times(third, 0.714136)),
+            ShiftRight<5>(first + second + times(second, 0.772))};
   }
 }
 
@@ -141,12 +146,12 @@ enum class Layout { single, interleaved, planar };
 
 /// Writes kBytes pixels.
 template <ColourSpace kSpace, Layout kLayout>
-HWY_INLINE void write_vector(const Band& band, ptrdiff_t index, uint8_t* out, ptrdiff_t plane_stride) {
-  const Colour left = load_colour<kSpace>(band, index);
-  const Colour right = load_colour<kSpace>(band, index + kWords);
-  const Bytes red = narrow_in_order(left.red, right.red);
-  const Bytes green = narrow_in_order(left.green, right.green);
-  const Bytes blue = narrow_in_order(left.blue, right.blue);
+HWY_INLINE void write_vector(const Words (&sums)[3][2], uint8_t* out, ptrdiff_t plane_stride) {
+  const Colour left = to_colour<kSpace>(sums[0][0], sums[1][0], sums[2][0]);
+  const Colour right = to_colour<kSpace>(sums[0][1], sums[1][1], sums[2][1]);
+  const Bytes red = narrow(left.red, right.red);
+  const Bytes green = narrow(left.green, right.green);
+  const Bytes blue = narrow(left.blue, right.blue);
   if constexpr (kLayout == Layout::single) {
     StoreU(kSpace == ColourSpace::grey ? red : luma(red, green, blue), u8, out);
   } else if constexpr (kLayout == Layout::interleaved) {
@@ -160,43 +165,66 @@ HWY_INLINE void write_vector(const Band& band, ptrdiff_t index, uint8_t* out, pt
   }
 }
 
-template <ColourSpace kSpace, Layout kLayout>
-void write_rows(const Band band, const Destination destination) {
+/// A constant count of taps is that of a filter which the planes share.
+template <ColourSpace kSpace, Layout kLayout, int kTaps = kAnyTaps>
+HWY_NOINLINE int write_covered(const Windows windows, int y, const Destination destination) {
   constexpr int kPixelBytes = kLayout == Layout::interleaved ? 3 : 1;
-  constexpr int kPlanes = kLayout == Layout::planar ? 3 : 1;
-  const ptrdiff_t length = round_up(band.width, 32);
-  for (int y = 0; y < band.rows; ++y) {
+  constexpr int kPlanesIn = kSpace == ColourSpace::grey ? 1 : 3;
+  constexpr int kPlanesOut = kLayout == Layout::planar ? 3 : 1;
+  const ptrdiff_t length = round_up(windows.width, 32);
+  for (; y < windows.height; ++y) {
+    Taps taps[kPlanesIn];
+    SCULLER_UNROLL for (int plane = 0; plane < kPlanesIn; ++plane) {
+      if (!windows.planes[plane].covers(y)) return y;
+      taps[plane] = {windows.planes[plane], y, length};
+    }
+    const auto write = [&](ptrdiff_t x, uint8_t* out, ptrdiff_t plane_stride) HWY_ATTR
+        __attribute__((always_inline)) {
+          Words sums[3][2];
+          SCULLER_UNROLL for (auto& plane : sums) plane[0] = plane[1] = Zero(i16);
+          if constexpr (kTaps != kAnyTaps) {
+            filter_rows<kPlanesIn, kTaps>(taps, x, length, sums);
+          } else {
+            SCULLER_UNROLL for (int plane = 0; plane < kPlanesIn; ++plane)
+                filter_rows<1, kAnyTaps>(taps + plane, x, length, sums + plane);
+          }
+          write_vector<kSpace, kLayout>(sums, out, plane_stride);
+        };
     uint8_t* row = destination.data + y * destination.row_stride;
     int x = 0;
-    for (; x + kBytes <= band.width; x += kBytes) {
-      write_vector<kSpace, kLayout>(band, y * length + x, row + x * kPixelBytes, destination.plane_stride);
-    }
-    if (x == band.width) continue;
+    for (; x + kBytes <= windows.width; x += kBytes)
+      write(x, row + x * kPixelBytes, destination.plane_stride);
+    if (x == windows.width) continue;
     uint8_t rest[3 * kBytes];
-    write_vector<kSpace, kLayout>(band, y * length + x, rest, kBytes);
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      std::copy_n(rest + plane * kBytes, (band.width - x) * kPixelBytes,
+    write(x, rest, kBytes);
+    for (int plane = 0; plane < kPlanesOut; ++plane) {
+      std::copy_n(rest + plane * kBytes, (windows.width - x) * kPixelBytes,
                   row + plane * destination.plane_stride + x * kPixelBytes);
     }
   }
+  return y;
 }
 
 template <ColourSpace kSpace>
-void write_in_layout(const Band& band, const Destination& destination) {
-  if (destination.channels == 1) return write_rows<kSpace, Layout::single>(band, destination);
-  if (destination.plane_stride == 0) return write_rows<kSpace, Layout::interleaved>(band, destination);
-  return write_rows<kSpace, Layout::planar>(band, destination);
+int write_in_layout(const Windows& windows, int first, const Destination& destination) {
+  if (destination.channels == 1) return write_covered<kSpace, Layout::single>(windows, first, destination);
+  if (destination.plane_stride != 0)
+    return write_covered<kSpace, Layout::planar>(windows, first, destination);
+  const auto& [luma, second, third] = windows.planes;
+  const bool is_one_filter = second.filter == luma.filter && third.filter == luma.filter;
+  return with_constant_taps < kSpace == ColourSpace::grey
+             ? 0
+             : kMostConstantTaps > (is_one_filter ? luma.filter->taps : kAnyTaps, [&](auto taps) {
+                 return write_covered<kSpace, Layout::interleaved, taps()>(windows, first, destination);
+               });
 }
 
-void write_band(const Band& band, const Destination& destination) {
-  switch (band.space) {
-    case ColourSpace::grey:
-      return write_in_layout<ColourSpace::grey>(band, destination);
-    case ColourSpace::rgb:
-      return write_in_layout<ColourSpace::rgb>(band, destination);
-    case ColourSpace::ycbcr:
-      return write_in_layout<ColourSpace::ycbcr>(band, destination);
-  }
+int vertical_pass(const Windows& windows, int first, const Destination& destination) {
+  if (windows.space == ColourSpace::grey)
+    return write_in_layout<ColourSpace::grey>(windows, first, destination);
+  if (windows.space == ColourSpace::rgb)
+    return write_in_layout<ColourSpace::rgb>(windows, first, destination);
+  return write_in_layout<ColourSpace::ycbcr>(windows, first, destination);
 }
 
 }  // namespace
@@ -208,19 +236,14 @@ namespace sculler::image {
 
 HWY_EXPORT(horizontal_pass);
 HWY_EXPORT(vertical_pass);
-HWY_EXPORT(write_band);
 
 void resample_horizontally(const int16_t* strip, int origin, const StripOrder& order, const Filter& filter,
                            int16_t* rows) {
   HWY_DYNAMIC_DISPATCH(horizontal_pass)(strip, origin, order, filter, rows);
 }
 
-void resample_vertically(const Rows& rows, const Filter& filter, int first, int end, int16_t* out) {
-  HWY_DYNAMIC_DISPATCH(vertical_pass)(rows, filter, first, end, out);
-}
-
-void write_pixels(const Band& band, const Destination& destination) {
-  HWY_DYNAMIC_DISPATCH(write_band)(band, destination);
+int write_rows(const Windows& windows, int first, const Destination& destination) {
+  return HWY_DYNAMIC_DISPATCH(vertical_pass)(windows, first, destination);
 }
 
 }  // namespace sculler::image

@@ -8,31 +8,33 @@
 
 namespace sculler::image {
 
-/// Turns a strip, whose first column is sample `origin`, into 32 rows.
+/// Turns a strip, whose first column is sample `origin`, into 32 rows. Only `write_rows` knows the order of
+/// the samples in them.
 void resample_horizontally(const int16_t* strip, int origin, const StripOrder& order, const Filter& filter,
                            int16_t* rows);
 
-/// Some rows of a plane.
-struct Rows {
-  const int16_t* data = nullptr;
-  int origin = 0;  ///< Which row comes first.
-  int length = 0;
-};
+/// The rows of a plane from `top` up to `bottom`, and their vertical filter.
+struct Window {
+  int16_t* rows = nullptr;
+  int top = 0;
+  int bottom = 0;
+  const Filter* filter = nullptr;
 
-/// Writes the filter's outputs from `first` up to `end`.
-void resample_vertically(const Rows& rows, const Filter& filter, int first, int end, int16_t* out);
+  bool covers(int output) const { return filter->starts.data()[output] + filter->taps <= bottom; }
+};
 
 enum class ColourSpace { grey, rgb, ycbcr };
 
-/// Finished rows of every plane.
-struct Band {
-  std::array<const int16_t*, 3> planes{};
+/// A crop that lacks only its vertical pass.
+struct Windows {
+  std::array<Window, 3> planes{};
   ColourSpace space = ColourSpace::grey;
   int width = 0;
-  int rows = 0;
+  int height = 0;
 };
 
-/// Converts colour, and rounds to bytes.
-void write_pixels(const Band& band, const Destination& destination);
+/// Resamples vertically, converts colour and rounds to bytes, from row `first` on for as long as the windows
+/// cover the rows. Returns the next row.
+int write_rows(const Windows& windows, int first, const Destination& destination);
 
 }  // namespace sculler::image

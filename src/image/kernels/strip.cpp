@@ -46,6 +46,22 @@ constexpr UnpackTables kUnpack = [] {
   return tables;
 }();
 
+/// Adds up the lanes from the left, after `total`, which then takes the last sum in every lane.
+HWY_INLINE Words running_sums(Words values, Words& total) {
+  values += ShiftLeftLanes<1>(i16, values);
+  values += ShiftLeftLanes<2>(i16, values);
+  values += ShiftLeftLanes<4>(i16, values);
+  const Words lasts = TableLookupBytes(values, Set(i16, 0x0f0e));
+  values += total;
+  total += lasts;
+#if HWY_TARGET == HWY_AVX2
+  const Words swapped = SwapAdjacentBlocks(lasts);
+  values += IfThenZeroElse(FirstN(i16, 8), swapped);
+  total += swapped;
+#endif
+  return values;
+}
+
 /// A tile of a stored picture, indexed so that its coefficients can be read in any order.
 template <int kPoints>
 class PackedTile {
@@ -54,28 +70,25 @@ class PackedTile {
     const size_t offset = plane.offset(x, y);
     if (offset < kBytesBeforeTile || offset + kBytesAfterTile >= plane.record.size()) refuse_damaged_tiles();
     const uint8_t* tile = plane.record.data() + offset;
-    const int count = tile[0];
+    const int count = count_ = tile[0];
     values_ = tile + 1 + count;
 
-    const Full128<int16_t> group;
-    const Rebind<uint8_t, decltype(group)> group_bytes;
-    auto before = Zero(group);
-    SCULLER_UNROLL for (int first = 0; first < kIndexed; first += 8) {
-      const auto stored = PromoteTo(group, LoadU(group_bytes, tile + 1 + first));
-      const auto widths = IfThenElseZero(Iota(group, first) < Set(group, count), stored);
-      const auto second_half = ShiftRight<4>(widths);
-      auto ends = (widths & Set(group, 15)) + second_half;
-      ends += ShiftLeftLanes<1>(group, ends);
-      ends += ShiftLeftLanes<2>(group, ends);
-      ends += ShiftLeftLanes<4>(group, ends);
-      ends += before;
-      Store(ends - second_half, group, middles_ + first);
-      Store(ShiftLeft<4>(widths), group, table_rows_ + first);
-      before = Broadcast<7>(ends);
+    const Rebind<uint8_t, decltype(i16)> bytes;
+    Words before = Zero(i16);
+    SCULLER_UNROLL for (int first = 0; first < kIndexed; first += kWords) {
+      const Words stored = PromoteTo(i16, LoadU(bytes, tile + 1 + first));
+      const Words widths = IfThenElseZero(Iota(i16, first) < Set(i16, count), stored);
+      const Words second_half = ShiftRight<4>(widths);
+      const Words ends = running_sums((widths & Set(i16, 15)) + second_half, before);
+      Store(ends - second_half, i16, middles_ + first);
+      Store(ShiftLeft<4>(widths), i16, table_rows_ + first);
     }
     const size_t end = offset + 1 + count + GetLane(before);
     if (count > 64 || end + kBytesAfterTile > plane.record.size()) refuse_damaged_tiles();
   }
+
+  /// The coefficients that follow so many in zig-zag order are zero.
+  int count() const { return count_; }
 
   /// The coefficient with a row-major `index`, from `lane` on.
   HWY_INLINE Words coefficient(int index, int lane) const {
@@ -97,11 +110,12 @@ class PackedTile {
   }
 
  private:
-  static constexpr int kIndexed = round_up(kZigzagPosition[9 * (kPoints - 1)] + 1, 8);
+  static constexpr int kIndexed = round_up(kZigzagPosition[9 * (kPoints - 1)] + 1, kWords);
 
   HWY_ALIGN int16_t middles_[kIndexed];
   HWY_ALIGN int16_t table_rows_[kIndexed];
   const uint8_t* values_;
+  int count_;
 };
 
 /// A tile gathered from the blocks of a JPEG.
@@ -174,57 +188,56 @@ constexpr Dequantiser kPrescale = [] {
   return scale;
 }();
 
-/// A vector holds the 4 blocks, one above the other, of each of this many columns of blocks.
-constexpr int kBlockColumns = kWords / 4;
-
-/// Transposes kBlockColumns vectors, taking 4 lanes as one element.
-HWY_INLINE void transpose_block_columns(Words* x) {
-  if constexpr (kBlockColumns == 2) {
-    zip(u64, x[0], x[1], x[0], x[1]);
-  } else {
-    Words pairs[4];
-    zip(u64, x[0], x[1], pairs[0], pairs[1]);
-    zip(u64, x[2], x[3], pairs[2], pairs[3]);
-    SCULLER_UNROLL for (int i = 0; i < 2; ++i) {
-      x[i] = ConcatLowerLower(i16, pairs[i + 2], pairs[i]);
-      x[i + 2] = ConcatUpperUpper(i16, pairs[i + 2], pairs[i]);
-    }
-  }
-}
-
-/// Turns 8 / kPoints tiles, one above the other, into 4 kPoints columns of a strip. Sums have 5 fractional
-/// bits, which is all that coefficients within +-2047 leave room for.
-template <int kPoints, class Tile>
-HWY_INLINE void decode_tiles(const Tile* tiles, const Dequantiser& dequantiser, int16_t* HWY_RESTRICT strip) {
-  HWY_ALIGN int16_t half_done[4][kPoints][kStripRows];
+/// Turns 8 / kPoints tiles, one above the other, into 4 kPoints columns of a strip. Only the first kCount
+/// coefficients in zig-zag order are read. Sums have 5 fractional bits, which is all that coefficients within
+/// +-2047 leave room for.
+template <int kPoints, int kCount = 64, class Tile>
+HWY_NOINLINE void decode_tiles(const Tile* tiles, const Dequantiser& dequantiser,
+                               int16_t* HWY_RESTRICT strip) {
+  const auto is_read = [](int index) { return kZigzagPosition[index] < kCount; };
+  const Dequantiser& prescale = *opaque(&kPrescale<kPoints>);
   for (int lane = 0; lane < kTileLanes; lane += kWords) {
+    // By pairs of rows and by sides. Each 128 bits hold two rows of the 4 blocks that lie one above the
+    // other.
+    HWY_ALIGN int16_t half_done[4][2][kPoints][kWords];
     SCULLER_UNROLL for (int column = 0; column < kPoints; ++column) {
+      if (!is_read(column)) continue;
       Words rows[8];
       SCULLER_UNROLL for (int row = 0; row < 8; ++row) {
         const int index = 8 * (row % kPoints) + column;
         const Words exact =
             tiles[row / kPoints].coefficient(index, lane) * Load(i16, dequantiser.factors[index]);
-        rows[row] = MulFixedPoint15(exact, Load(i16, kPrescale<kPoints>.factors[index]));
+        rows[row] = is_read(index) ? MulFixedPoint15(exact, Load(i16, prescale.factors[index])) : Zero(i16);
       }
       SCULLER_UNROLL for (int row = 0; row < 8; row += kPoints) inverse_dct<kPoints>(rows + row);
-      SCULLER_UNROLL for (int row = 0; row < 8; row += kBlockColumns) {
-        transpose_block_columns(rows + row);
-        SCULLER_UNROLL for (int i = 0; i < kBlockColumns; ++i) {
-          Store(rows[row + i], i16, &half_done[lane / 4 + i][column][4 * row]);
+      SCULLER_UNROLL for (int row = 0; row < 8; row += 2) {
+        zip(u64, rows[row], rows[row + 1], rows[row], rows[row + 1]);
+        for (const int side : {0, 1}) Store(rows[row + side], i16, half_done[row / 2][side][column]);
+      }
+    }
+    for (int pair = 0; pair < 4; ++pair) {
+      SCULLER_UNROLL for (int side = 0; side < 2; ++side) {
+        Words columns[kPoints];
+        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {
+          columns[i] = is_read(i) ? Load(i16, half_done[pair][side][i]) : Zero(i16);
+        }
+        inverse_dct<kPoints>(columns);
+        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {
+          store_blocks(ShiftLeft<2>(clamp_sample<5>(columns[i])), [&](int block) {
+            return strip + ((lane / 4 + 2 * block + side) * kPoints + i) * kStripRows + 8 * pair;
+          });
         }
       }
     }
   }
-  for (int block = 0; block < 4; ++block, strip += kPoints * kStripRows) {
-    SCULLER_UNROLL for (int lane = 0; lane < kStripRows; lane += kWords) {
-      Words columns[kPoints];
-      SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) columns[i] = Load(i16, &half_done[block][i][lane]);
-      inverse_dct<kPoints>(columns);
-      SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {
-        Store(ShiftLeft<2>(clamp_sample<5>(columns[i])), i16, strip + i * kStripRows + lane);
-      }
-    }
-  }
+}
+
+/// A third of a photo's tiles, most of them chroma, end within the first 4, 6 or 8 diagonals.
+HWY_INLINE void decode_by_count(const PackedTile<8>* tile, const Dequantiser& dequantiser, int16_t* strip) {
+  if (tile->count() > 36) return decode_tiles<8>(tile, dequantiser, strip);
+  if (tile->count() > 21) return decode_tiles<8, 36>(tile, dequantiser, strip);
+  if (tile->count() > 10) return decode_tiles<8, 21>(tile, dequantiser, strip);
+  decode_tiles<8, 10>(tile, dequantiser, strip);
 }
 
 template <int kPoints, class Tile, class Source>
@@ -239,7 +252,12 @@ HWY_NOINLINE void decode_run(const Source& plane, const Dequantiser& dequantiser
       Tile::prefetch(plane, x, std::min(run.y + i + kStacked, run.last_y));
     }
     if (x == run.first_x) continue;
-    decode_tiles<kPoints>(tiles[(x - 1) & 1], dequantiser, strip);
+    const Tile* ready = tiles[(x - 1) & 1];
+    if constexpr (std::is_same_v<Tile, PackedTile<8>>) {
+      decode_by_count(ready, dequantiser, strip);
+    } else {
+      decode_tiles<kPoints>(ready, dequantiser, strip);
+    }
     strip += 4 * kPoints * kStripRows;
   }
 }

@@ -33,9 +33,16 @@ static_assert(kBytes == 16 || kBytes == 32);
 /// Highway 1.0's Iota goes through memory unless its start is a constant.
 HWY_INLINE Ints count_from(int first) { return Iota(i32, 0) + Set(i32, first); }
 
+/// Hides a constant from GCC, which would build its vector anew for each use, inside the loops.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 /// Multiplies by a constant in (-1, 1), and rounds.
 HWY_INLINE Words times(Words value, double factor) {
-  return MulFixedPoint15(value, Set(i16, static_cast<int16_t>(factor * 32768 + (factor < 0 ? -0.5 : 0.5))));
+  return MulFixedPoint15(value, Set(i16, opaque<int16_t>(factor * 32768 + (factor < 0 ? -0.5 : 0.5))));
 }
 
 /// Clamps to [-128, 127], in fixed point with `kFraction` bits.
@@ -55,10 +62,21 @@ HWY_INLINE void zip(Tag tag, Words a, Words b, Words& lower, Words& upper) {
 template <class Address>
 HWY_INLINE Words load_blocks(Address address) {
 #if HWY_TARGET == HWY_AVX2
-  const Full128<int16_t> half;
-  return Combine(i16, LoadU(half, address(1)), LoadU(half, address(0)));
+  // A blend can run on any port, and an insertion on only one.
+  return ConcatUpperLower(i16, LoadDup128(i16, address(1)), LoadDup128(i16, address(0)));
 #else
   return LoadU(i16, address(0));
+#endif
+}
+
+template <class Address>
+HWY_INLINE void store_blocks(Words words, Address address) {
+#if HWY_TARGET == HWY_AVX2
+  const Full128<int16_t> half;
+  Store(LowerHalf(half, words), half, address(0));
+  Store(UpperHalf(half, words), half, address(1));
+#else
+  Store(words, i16, address(0));
 #endif
 }
 
