@@ -41,8 +41,8 @@ class Head {
 
   // The softmax of the scores of some queries.
   void weigh(const Array& packed, Range queries, Matrix weights) const {
-    multiply(blocks_of(within(packed, 0, 3).from(queries.first, 0)), within(packed, 1, 3).transposed(),
-             weights, {{0, queries.count}, features, tokens});
+    multiply({within(packed, 0, 3).from(queries.first, 0)}, within(packed, 1, 3).transposed(), weights,
+             {{0, queries.count}, features, tokens});
     for (int64_t query = 0; query < queries.count; ++query) soften(weights.from(query, 0).first);
   }
 
@@ -56,14 +56,8 @@ class Head {
   void soften(float* row) const {
     const int64_t count = row_step;
     std::fill(row + tokens.count, row + count, -INFINITY);
-    Vector largest = load(row);
-    for (int64_t i = kLanes; i < count; i += kLanes) largest = hn::Max(largest, load(row + i));
-    const float most = hn::GetLane(hn::MaxOfLanes(Floats(), largest));
-    const float factor = scale;
-    float total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int64_t i = 0; i < count; ++i) total += row[i] = exp_of_negative((row[i] - most) * factor);
-    for (int64_t i = 0; i < count; i += kLanes) store(load(row + i) * splat(1 / total), row + i);
+    const Vector share = splat(1 / exponentiate(row, count, scale));
+    for (int64_t i = 0; i < count; i += kLanes) store(load(row + i) * share, row + i);
   }
 
   int64_t heads_;
@@ -78,8 +72,7 @@ void attend_by_blocks(const Call& call) {
     for (int64_t first = 0; first < head.tokens.count; first += head.block) {
       const Range queries = head.tokens.from(first, head.block);
       head.weigh(call.in[0], queries, weights);
-      multiply(blocks_of(weights), head.within(call.in[0], 2, 3),
-               head.within(call.out[0], 0, 1).from(first, 0),
+      multiply({weights}, head.within(call.in[0], 2, 3), head.within(call.out[0], 0, 1).from(first, 0),
                {{0, queries.count}, head.tokens, head.features});
     }
   });
@@ -108,15 +101,13 @@ void attention_grad_by_blocks(const Call& call) {
       const Range rows{0, queries.count};
       const Matrix cotangent = head.within(call.in[1], 0, 1).from(first, 0);
       head.weigh(call.in[0], queries, weights);
-      multiply(blocks_of(weights.transposed()), cotangent, gradient(2), {head.tokens, rows, head.features},
-               first > 0);
-      multiply(blocks_of(cotangent), operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
+      multiply({weights.transposed()}, cotangent, gradient(2), {head.tokens, rows, head.features}, first > 0);
+      multiply({cotangent}, operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
       for (int64_t row = 0; row < rows.count; ++row)
         through_softmax(weights.from(row, 0).first, by_scores.from(row, 0).first, head.tokens.count,
                         head.scale);
-      multiply(blocks_of(by_scores), operand(1), gradient(0).from(first, 0),
-               {rows, head.tokens, head.features});
-      multiply(blocks_of(by_scores.transposed()), operand(0).from(first, 0), gradient(1),
+      multiply({by_scores}, operand(1), gradient(0).from(first, 0), {rows, head.tokens, head.features});
+      multiply({by_scores.transposed()}, operand(0).from(first, 0), gradient(1),
                {head.tokens, rows, head.features}, first > 0);
     }
   });

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/epilogue.h"
+#include "cpu/lookahead.h"
 #include "graph/window.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,6 +21,8 @@ namespace {
 using graph::Window;
 
 constexpr int kAbreast = 7;  // Outputs that are kept in registers. It divides the usual widths.
+
+constexpr int kTurnsOfABlock = kLanes / 2;  // Of a Lookahead: one for each line of the cache.
 
 // The floats that a pixel takes in a line or among the taps.
 int64_t pitch_for(int64_t channels) { return ceil_div(channels, kLanes) * kLanes; }
@@ -82,6 +85,17 @@ class Lines {
     return stretches_;
   }
 
+  // For the rows that the next row of outputs will add.
+  Lookahead lookahead(int64_t turns) const {
+    const int64_t length = source_.dims()[2] * source_.dims()[3];
+    return {elements<T>(source_), (newest_ + 1) * length, window_.stride[0] * length, turns};
+  }
+
+  int64_t turns() const {
+    return ceil_div(output_[2], kAbreast) * pitch_ / kLanes * kTurnsOfABlock * window_.stride[1] *
+           window_.stride[1];
+  }
+
  private:
   int64_t covered_by(int64_t outputs) const { return (outputs - 1) * window_.stride[1] + window_.span(1); }
 
@@ -90,6 +104,7 @@ class Lines {
     const int64_t slot = row % std::ssize(held_);
     float* line = floats_.at(slot * length_);
     if (std::exchange(held_[slot], row) == row) return line;
+    newest_ = row;
     const Dims& dims = source_.dims();
     const int64_t gap = spread_[1];
     const int64_t padding = window_.pad_before[1];
@@ -111,6 +126,7 @@ class Lines {
   int64_t length_;
   Scratch floats_;
   std::vector<int64_t> held_;  ///< Which row each line is.
+  int64_t newest_ = 0;
   std::vector<Stretch> stretches_;
 };
 
@@ -137,13 +153,24 @@ HWY_INLINE void for_each_pair(const float* seen, int64_t step, const Visit& visi
   }
 }
 
+// Enough for a block of outputs.
+HWY_INLINE void look_ahead(Lookaheads& lookaheads, int64_t stride) {
+  Lookaheads own = lookaheads;
+  for (int64_t i = 0; i < stride * stride; ++i) {
+    for (int j = 0; j < kTurnsOfABlock; ++j) own();
+  }
+  lookaheads = own;
+}
+
 template <int kWidth>
-void correlate_row(std::span<const Stretch> stretches, int64_t step, const float* taps, float* out,
-                   int64_t outputs, int64_t pitch) {
+void correlate_row(std::span<const Stretch> stretches, int64_t stride, const float* taps, float* out,
+                   int64_t outputs, int64_t pitch, Lookaheads&& lookaheads) {
+  const int64_t step = stride * pitch;
   for (int64_t x = 0; x < outputs; x += kAbreast) {
     for (int64_t c = 0; c < pitch; c += kLanes) {
       Vector sums[kAbreast];
       for (Vector& sum : sums) sum = hn::Zero(Floats());
+      look_ahead(lookaheads, stride);
       for (const Stretch& stretch : stretches) {
         Vector weights[kWidth];
         for (int tap = 0; tap < kWidth; ++tap) weights[tap] = load(taps + (stretch.tap + tap) * pitch + c);
@@ -178,8 +205,10 @@ void correlate(const Call& call, const Window& window, Window::Pair spread, bool
       T* out = elements<T>(call.out[0]) + row * dims[2] * dims[3];
       float* to = fits_in_place ? reinterpret_cast<float*>(out) : sums.at(0);
       with_stretch_width(window, [&](auto width) {
-        correlate_row<width>(lines.under(row, width), window.stride[1] * pitch, taps.data(), to, dims[2],
-                             pitch);
+        const std::span stretches = lines.under(row, width);
+        const int64_t turns = lines.turns();
+        correlate_row<width>(stretches, window.stride[1], taps.data(), to, dims[2], pitch,
+                             {lines.lookahead(turns), {out, dims[2] * dims[3], dims[2] * dims[3], turns}});
       });
       if (!fits_in_place) copy_pixels(to, pitch, out, dims[3], dims[2], dims[3]);
       finish({row * dims[2], dims[2]}, {0, dims[3]});
@@ -202,13 +231,15 @@ void input_grad_of(const Call& call) {
 }
 
 template <int kWidth>
-void add_row_to_taps(std::span<const Stretch> stretches, int64_t step, const float* cotangent, float* taps,
-                     int64_t outputs, int64_t pitch) {
+void add_row_to_taps(std::span<const Stretch> stretches, int64_t stride, const float* cotangent, float* taps,
+                     int64_t outputs, int64_t pitch, Lookaheads&& lookaheads) {
+  const int64_t step = stride * pitch;
   for (int64_t x = 0; x < outputs; x += kAbreast) {
     for (int64_t c = 0; c < pitch; c += kLanes) {
       Vector factors[kAbreast];
       for (int output = 0; output < kAbreast; ++output)
         factors[output] = load(cotangent + (x + output) * pitch + c);
+      look_ahead(lookaheads, stride);
       for (const Stretch& stretch : stretches) {
         Vector sums[kWidth];
         for (Vector& sum : sums) sum = hn::Zero(Floats());
@@ -237,8 +268,11 @@ void weight_grad_of(const Call& call) {
     const Range rows = tasks.rows.part(task, tasks.count);
     for (int64_t row = rows.first; row < rows.end(); ++row) {
       with_stretch_width(window, [&](auto width) {
-        add_row_to_taps<width>(inputs.under(row, width), window.stride[1] * pitch,
-                               cotangents.under(row, 1)[0].seen, &sums[task * count * pitch], dims[2], pitch);
+        const std::span stretches = inputs.under(row, width);
+        const float* cotangent = cotangents.under(row, 1)[0].seen;
+        const int64_t turns = inputs.turns();
+        add_row_to_taps<width>(stretches, window.stride[1], cotangent, &sums[task * count * pitch], dims[2],
+                               pitch, {inputs.lookahead(turns), cotangents.lookahead(turns)});
       });
     }
   });

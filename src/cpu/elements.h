@@ -9,6 +9,9 @@
 
 namespace sculler::cpu {
 
+/// In floats.
+inline constexpr int64_t kWidestVector = 16;
+
 /// A bfloat16 in memory. Arithmetic on it is in f32.
 class Bfloat16 {
  public:
@@ -27,13 +30,6 @@ class Bfloat16 {
 template <class T>
 T* elements(const Array& array) {
   return reinterpret_cast<T*>(array.bytes().data());
-}
-
-/// One vector's worth, from one type to another.
-template <int64_t kCount, class From, class To>
-[[gnu::always_inline]] inline void copy_fixed(const From* __restrict from, To* __restrict to) {
-#pragma omp simd
-  for (int64_t i = 0; i < kCount; ++i) to[i] = from[i];
 }
 
 /// A kernel that runs one of two, by the type of its first input.

@@ -10,19 +10,22 @@
 // each.
 namespace sculler::cpu {
 
-/// e^x for x up to 0, within 2e-7 of it. Below 2^-126 it gives 0.
-[[gnu::always_inline]] inline float exp_of_negative(float x) {
-  constexpr float kLeast = -87;
-  constexpr float kRounder = 12582912;  // 1.5 * 2^23: a sum with it has the nearest integer in its last bits.
+/// e^x for x from -87 to 88, within 3e-7 of it. From 88.4 to 89 it gives infinity.
+[[gnu::always_inline]] inline float exp_in_range(float x) {
+  constexpr float kRounder = 12582912 + 127;  // A sum with it has a float's exponent in its last bits.
   const float shifted = x * std::numbers::log2e_v<float> + kRounder;
   const float whole = shifted - kRounder;
   // In two parts, of which the first has few digits, so that its product is exact.
   const float rest = x - whole * 0.693359375F + whole * 2.12194440e-4F;
-  float series = 1 / 5040.F;
-  for (const float term : {1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1.F, 1.F})
-    series = series * rest + term;
-  return x < kLeast ? 0 : series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
+  // The best polynomial of its degree, in pairs of terms that do not wait for each other.
+  const float square = rest * rest;
+  const float upper = (0.499991477F + 0.166676387F * rest) + (0.0418981612F + 0.00829027221F * rest) * square;
+  return ((1 + 0.999999702F * rest) + upper * square) *
+         std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
 }
+
+/// For x up to 0. Below 2^-126 it gives 0.
+[[gnu::always_inline]] inline float exp_of_negative(float x) { return x < -87 ? 0 : exp_in_range(x); }
 
 struct Activated {
   float value;
@@ -41,16 +44,15 @@ template <Activation kKind>
     const Activated gate = activated<Activation::relu6>(x + 3);
     return {x * gate.value * (1 / 6.F), (gate.value + (gate.slope > 0 ? x : 0)) * (1 / 6.F)};
   } else if constexpr (kKind == Activation::silu) {
-    const float small = exp_of_negative(-std::abs(x));
-    const float gate = (x < 0 ? small : 1) / (1 + small);
+    const float gate = 1 / (1 + exp_in_range(x < -89 ? 89 : x > 80 ? -80 : -x));
     return {x * gate, gate * (1 + x * (1 - gate))};
   } else {
     // Abramowitz and Stegun's 26.2.17 for the normal distribution, which is within 7.5e-8.
     const float density = exp_of_negative(-0.5F * x * x) * 0.3989422804F;
     const float t = 1 / (1 + 0.2316419F * std::abs(x));
-    float series = 0;
-    for (const float term : {1.330274429F, -1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F})
-      series = (series + term) * t;
+    const float square = t * t;
+    const float upper = (1.781477937F - 1.821255978F * t) + 1.330274429F * square;
+    const float series = ((0.319381530F - 0.356563782F * t) + upper * square) * t;
     const float gate = x < 0 ? density * series : 1 - density * series;
     return {x * gate, gate + x * density};
   }

@@ -99,12 +99,22 @@ class Follower {
   Stages so_far_;
 };
 
+// Writing over a cotangent that nothing else needs saves fetching other memory only to replace it.
+std::optional<Values> in_place(const Node& node, const Values& in, const lower::Uses& uses) {
+  static const Dict<size_t> cotangents{{"activation_grad", 4}, {"channel_grad", 2}, {"relu_grad", 0}};
+  CustomCall call = node.get<CustomCall>();
+  if (!cotangents.contains(call.target)) return std::nullopt;
+  call.overwrites = cotangents[call.target];
+  if (uses.at(node.inputs[*call.overwrites]) > 1) return std::nullopt;
+  return lower::custom_call(call, in, node.shapes);
+}
+
 }  // namespace
 
 lower::Lowerings fusions(const lower::Uses& uses) {
   using Fused = std::optional<Values>;
-  const auto affine = [&uses](const Node& node, const Values& in) -> Fused {
-    if (node.get<CustomCall>().target != "channel_affine") return std::nullopt;
+  const auto call = [&uses](const Node& node, const Values& in) -> Fused {
+    if (node.get<CustomCall>().target != "channel_affine") return in_place(node, in, uses);
     return Follower(node, in, 0, uses).with(stages_of(node, in, 1));
   };
   const auto add = [&uses](const Node& node, const Values& in) -> Fused {
@@ -116,7 +126,7 @@ lower::Lowerings fusions(const lower::Uses& uses) {
   const auto multiply = [&uses](const Node& node, const Values& in) {
     return Follower(node, in, 0, uses).times(by_channel(in[1]));
   };
-  return {{Kind::custom_call, affine}, {Kind::add, add}, {Kind::multiply, multiply}};
+  return {{Kind::custom_call, call}, {Kind::add, add}, {Kind::multiply, multiply}};
 }
 
 }  // namespace sculler::cpu

@@ -8,13 +8,17 @@
 
 #include "base/arithmetic.h"
 #include "cpu/epilogue.h"
+#include "cpu/lookahead.h"
 #include "cpu/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 
-/// Gives a block of a left factor, where it lies or else copied to `scratch`.
-using Blocks = std::function<Matrix(Range rows, Range columns, float* scratch)>;
+/// A left factor: a matrix, or else what `gather` writes to `scratch` a block at a time.
+struct Blocks {
+  Matrix stored{};
+  std::function<Matrix(Range rows, Range columns, float* scratch)> gather{};
+};
 
 HWY_INLINE void copy_floats(const float* from, int64_t count, float* to) {
   if (count < kLanes) return static_cast<void>(std::copy_n(from, count, to));
@@ -22,15 +26,14 @@ HWY_INLINE void copy_floats(const float* from, int64_t count, float* to) {
   store(load(from + count - kLanes), to + count - kLanes);
 }
 
-// The columns of a transposed matrix lie so far apart that they would evict each other from the cache.
-inline Blocks blocks_of(Matrix matrix) {
-  return [matrix](Range rows, Range columns, float* scratch) -> Matrix {
-    const Matrix block = matrix.from(rows.first, columns.first);
-    if (matrix.column_step == 1) return block;
-    for (int64_t i = 0; i < columns.count; ++i)
-      copy_floats(block.from(0, i).first, rows.count, scratch + i * rows.count);
-    return {scratch, 1, rows.count};
-  };
+inline Matrix block_of(const Blocks& left, Range rows, Range columns, float* scratch) {
+  if (left.gather) return left.gather(rows, columns, scratch);
+  const Matrix block = left.stored.from(rows.first, columns.first);
+  if (block.column_step <= 256) return block;
+  // These columns of a transposed matrix lie so far apart that they would evict each other from the cache.
+  for (int64_t i = 0; i < columns.count; ++i)
+    copy_floats(block.from(0, i).first, rows.count, scratch + i * rows.count);
+  return {scratch, 1, rows.count};
 }
 
 // The last panel is filled up with zeros.
@@ -53,9 +56,16 @@ inline void pack_panels(Matrix matrix, int64_t depth, int64_t width, float* pane
   }
 }
 
+// Only rows that lie end to end are asked for.
+inline Lookahead lookahead_for(Matrix matrix, Range rows, int64_t width, int64_t turns) {
+  if (matrix.column_step != 1 || matrix.row_step != width) return {};
+  return {matrix.first, rows.first * width, rows.count * width, turns};
+}
+
 inline void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t depth, Matrix product,
-                          int64_t width, bool adds) {
-  multiply_panel(left, rows, panel, depth, [=](int64_t row, Vector low, Vector high) {
+                          int64_t width, bool adds, Lookaheads& lookaheads) {
+  Lookaheads look = lookaheads;  // A copy stays in registers.
+  const auto take = [=](int64_t row, Vector low, Vector high) {
     float* to = product.first + row * product.row_step;
     if (width % kLanes == 0) {
       store(adds ? low + load(to) : low, to);
@@ -66,7 +76,13 @@ inline void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t
     store(low, sums.data());
     store(high, sums.data() + kLanes);
     for (int64_t i = 0; i < width; ++i) to[i] = adds ? to[i] + sums[i] : sums[i];
-  });
+  };
+  if (width <= kLanes) {
+    multiply_panel<1>(left, rows, panel, depth, take, look);
+  } else {
+    multiply_panel<2>(left, rows, panel, depth, take, look);
+  }
+  lookaheads = look;
 }
 
 /// The part of a product that a thread works out.
@@ -85,21 +101,37 @@ inline void multiply(const Blocks& left, Matrix right, Matrix product, const Par
   const int64_t deepest = ceil_div(part.depth.count, ceil_div(part.depth.count, kMostDepth));
   const int64_t widest = std::min(kMostColumns, ceil_div(part.columns.count, kPanel) * kPanel);
   // Where all the panels stay in the second cache, the product is best written nearly in order.
-  const int64_t highest = deepest * widest <= 32768 && part.rows.count > 1024 ? 24 : kMostRows;
+  const int64_t highest = deepest * widest <= 32768 && part.rows.count > 1024 ? 48 : kMostRows;
   const Scratch panels(deepest * widest);
   const Scratch block(deepest * highest);
+  // A weight's gradient reads its way down the depth of both factors, and the others down their rows.
+  const bool is_deep = part.depth.count > std::max(part.rows.count, deepest);
+  Lookaheads next;
   for (int64_t k = part.depth.first; k < part.depth.end(); k += deepest) {
     const Range depth = part.depth.from(k, deepest);
     for (int64_t column = part.columns.first; column < part.columns.end(); column += widest) {
       const int64_t width = part.columns.from(column, widest).count;
+      const auto turns = [&](int64_t rows) {
+        return rows / kSumRows * ceil_div(width, kPanel) * (depth.count / 2);
+      };
       pack_panels(right.from(k, column), depth.count, width, panels.at(0));
+      if (is_deep) {
+        const Range deeper = part.depth.from(depth.end(), deepest);
+        next = {lookahead_for(left.stored.transposed(), deeper, part.rows.count, turns(part.rows.count)),
+                lookahead_for(right, deeper, width, turns(part.rows.count))};
+      }
       for (int64_t row = part.rows.first; row < part.rows.end(); row += highest) {
         const Range rows = part.rows.from(row, highest);
-        const Matrix factors = left(rows, depth, block.at(0));
+        if (!is_deep) {
+          const Range lower = part.rows.from(rows.end(), highest);
+          next = {lookahead_for(left.stored, lower, depth.count, turns(rows.count)),
+                  lookahead_for(product, lower, width, turns(rows.count))};
+        }
+        const Matrix factors = block_of(left, rows, depth, block.at(0));
         for (int64_t i = 0; i < width; i += kPanel) {
           multiply_into(factors, rows.count, panels.at(i * depth.count), depth.count,
                         product.from(row, column + i), std::min(kPanel, width - i),
-                        adds || k > part.depth.first);
+                        adds || k > part.depth.first, next);
         }
         if (finish && depth.end() == part.depth.end()) finish(rows, {column, width});
       }

@@ -10,11 +10,14 @@
 #include <hwy/aligned_allocator.h>
 #include <hwy/highway.h>
 
+#include "cpu/elements.h"
+#include "cpu/functions.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::CappedTag<float, 16>;
+using Floats = hn::CappedTag<float, kWidestVector>;
 using Vector = hn::Vec<Floats>;
 
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
@@ -28,6 +31,18 @@ inline constexpr int kSumRows = kLanes == 16 ? 8 : 6;
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector vector, float* to) { hn::StoreU(vector, Floats(), to); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+
+/// Replaces whole vectors of scores by e^(factor (score - the largest)), and returns their sum.
+HWY_INLINE float exponentiate(float* scores, int64_t count, float factor) {
+  Vector largest = load(scores);
+  for (int64_t i = kLanes; i < count; i += kLanes) largest = hn::Max(largest, load(scores + i));
+  const float most = hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) scores[i] = exp_of_negative((scores[i] - most) * factor);
+  Vector total = load(scores);
+  for (int64_t i = kLanes; i < count; i += kLanes) total = total + load(scores + i);
+  return hn::GetLane(hn::SumOfLanes(Floats(), total));
+}
 
 /// Floats of any value, which begin at a cache line.
 class Scratch {
@@ -55,33 +70,45 @@ struct Matrix {
   Matrix transposed() const { return {first, column_step, row_step}; }
 };
 
-template <int kRows, class Take>
+struct Nothing {
+  void operator()() const {}
+};
+
+/// Multiplies some rows by the first kVectors of a panel. The others' sums are 0.
+template <int kRows, int kVectors, class Take, class Meanwhile>
 HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right, int64_t depth,
-                              const Take& take) {
+                              const Take& take, Meanwhile& meanwhile) {
   Vector sums[kRows][2];
   for (auto& row : sums) row[0] = row[1] = hn::Zero(Floats());
   const float* column = left.from(first_row, 0).first;
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k, right += kPanel, column += left.column_step) {
-    const Vector low = load(right);
-    const Vector high = load(right + kLanes);
+  const auto add_products = [&]() __attribute__((always_inline)) {
     for (int row = 0; row < kRows; ++row) {
       const Vector factor = splat(column[row * left.row_step]);
-      sums[row][0] = hn::MulAdd(factor, low, sums[row][0]);
-      sums[row][1] = hn::MulAdd(factor, high, sums[row][1]);
+      for (int i = 0; i < kVectors; ++i)
+        sums[row][i] = hn::MulAdd(factor, load(right + i * kLanes), sums[row][i]);
     }
+    right += kPanel;
+    column += left.column_step;
+  };
+  for (const float* last = right + (depth - 1) * kPanel; right < last;) {
+    add_products();
+    meanwhile();
+    add_products();
   }
+  if (depth % 2 != 0) add_products();
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) take(first_row + row, sums[row][0], sums[row][1]);
 }
 
 /// Multiplies [rows, depth] by a panel, and gives `take` each row's number and its two vectors. Each sum is
-/// made in the same order, whatever `rows` is.
-template <int kRows = kSumRows, class Take>
+/// made in the same order, whatever `rows` is. `meanwhile` is called for every second step of the depth.
+template <int kVectors = 2, int kRows = kSumRows, class Take, class Meanwhile = Nothing>
 HWY_INLINE void multiply_panel(Matrix left, int64_t rows, const float* right, int64_t depth, const Take& take,
-                               int64_t row = 0) {
-  for (; row + kRows <= rows; row += kRows) multiply_rows<kRows>(left, row, right, depth, take);
-  if constexpr (kRows > 1) multiply_panel<(kRows > 4 ? 4 : kRows / 2)>(left, rows, right, depth, take, row);
+                               Meanwhile&& meanwhile = {}, int64_t row = 0) {
+  for (; row + kRows <= rows; row += kRows)
+    multiply_rows<kRows, kVectors>(left, row, right, depth, take, meanwhile);
+  if constexpr (kRows > 1)
+    multiply_panel<kVectors, (kRows > 4 ? 4 : kRows / 2)>(left, rows, right, depth, take, meanwhile, row);
 }
 
 }  // namespace sculler::cpu::HWY_NAMESPACE

@@ -49,7 +49,7 @@ void multiply_blocks(const Call& call) {
     return call.settings[which] != 0 ? stored.transposed() : stored;
   };
   const Dims& dims = call.out[0].dims();
-  multiply_on_all_threads(blocks_of(factor(0)), factor(1), elements<float>(call.out[0]), dims[0],
+  multiply_on_all_threads({factor(0)}, factor(1), elements<float>(call.out[0]), dims[0],
                           call.in[0].size() / dims[0], dims[1], epilogue_of(call));
 }
 
@@ -68,26 +68,26 @@ class Patches {
   // Calls `visit` for each stretch of a block that lies within the pictures, with its place in the block.
   template <class Visit>
   void for_each_stretch(Range rows, Range columns, const Visit& visit) const {
-    const int64_t channels = in_[3];
-    const int64_t line = window_.size[1] * channels;
-    const int64_t first_line = columns.first / line;
-    const int64_t end_line = ceil_div(columns.end(), line);
-    int64_t x = rows.first % out_[2];
-    int64_t y = rows.first / out_[2] % out_[1];
-    int64_t picture = rows.first / out_[2] / out_[1];
-    for (int64_t row = 0; row < rows.count; ++row) {
-      const int64_t top = y * window_.stride[0] - window_.pad_before[0];
-      const int64_t left = (x * window_.stride[1] - window_.pad_before[1]) * channels;
-      for (int64_t tap = std::max(first_line, -top); tap < std::min(end_line, in_[1] - top); ++tap) {
-        const int64_t first = std::max({int64_t{0}, -left, columns.first - tap * line});
-        const int64_t end = std::min({line, in_[2] * channels - left, columns.end() - tap * line});
-        if (first >= end) continue;
-        visit(pixels_ + (picture * in_[1] + top + tap) * in_[2] * channels + left + first, end - first,
-              row * columns.count + tap * line + first - columns.first);
+    const int64_t line = window_.size[1] * in_[3];
+    const int64_t length = in_[2] * in_[3];
+    const int64_t step = window_.stride[1] * in_[3];
+    for (int64_t row = rows.first; row < rows.end();) {
+      const Range xs = Range{0, out_[2]}.from(row % out_[2], rows.end() - row);
+      const int64_t top = row / out_[2] % out_[1] * window_.stride[0] - window_.pad_before[0];
+      const int64_t end_line = std::min(ceil_div(columns.end(), line), in_[1] - top);
+      for (int64_t tap = std::max(columns.first / line, -top); tap < end_line; ++tap) {
+        float* pixels = pixels_ + (row / out_[2] / out_[1] * in_[1] + top + tap) * length;
+        const int64_t least = std::max<int64_t>(0, columns.first - tap * line);
+        const int64_t most = std::min(line, columns.end() - tap * line);
+        int64_t left = xs.first * step - window_.pad_before[1] * in_[3];
+        int64_t place = (row - rows.first) * columns.count + tap * line - columns.first;
+        for (int64_t i = 0; i < xs.count; ++i, left += step, place += columns.count) {
+          const int64_t first = std::max(least, -left);
+          const int64_t end = std::min(most, length - left);
+          if (first < end) visit(pixels + left + first, end - first, place + first);
+        }
       }
-      if (++x < out_[2]) continue;
-      x = 0;
-      if (++y == out_[1]) std::tie(y, picture) = std::pair(0, picture + 1);
+      row += xs.count;
     }
   }
 
@@ -133,7 +133,7 @@ void convolve_patches(const Call& call) {
   const Dims& dims = call.out[0].dims();
   const Patches patches(call, call.in[0], dims);
   const Scratch weights = weights_by_column(call.in[1]);
-  multiply_on_all_threads(std::bind_front(&Patches::block, &patches), {weights.at(0), dims[3], 1},
+  multiply_on_all_threads({.gather = std::bind_front(&Patches::block, &patches)}, {weights.at(0), dims[3], 1},
                           elements<float>(call.out[0]), patches.rows(), patches.columns(), dims[3],
                           epilogue_of(call));
 }
@@ -145,7 +145,7 @@ void patches_weight_grad(const Call& call) {
   const auto transposed = [&](Range taps, Range pixels, float* scratch) {
     return patches.block(pixels, taps, scratch).transposed();
   };
-  multiply_on_all_threads(transposed, {elements<float>(call.in[1]), dims[3], 1}, sums.at(0),
+  multiply_on_all_threads({.gather = transposed}, {elements<float>(call.in[1]), dims[3], 1}, sums.at(0),
                           patches.columns(), patches.rows(), dims[3], epilogue_of(call));
   for_each_weight(call.out[0], [from = sums.at(0)](float& value, int64_t place) { value = from[place]; });
 }
@@ -166,9 +166,8 @@ void patches_input_grad(const Call& call) {
     const Scratch gradients(most * columns.count);
     for (int64_t row = all.first; row < all.end(); row += most) {
       const Range rows = all.from(row, most);
-      multiply(blocks_of({elements<float>(call.in[0]) + row * dims[3], dims[3], 1}),
-               {weights.at(0), 1, dims[3]}, {gradients.at(0), columns.count, 1},
-               {{0, rows.count}, {0, dims[3]}, columns});
+      multiply({{elements<float>(call.in[0]) + row * dims[3], dims[3], 1}}, {weights.at(0), 1, dims[3]},
+               {gradients.at(0), columns.count, 1}, {{0, rows.count}, {0, dims[3]}, columns});
       patches.for_each_stretch(rows, columns,
                                [from = gradients.at(0)](float* to, int64_t count, int64_t place) {
 #pragma omp simd

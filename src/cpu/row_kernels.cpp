@@ -1,5 +1,6 @@
 // Layer norm and softmax, which treat each row by itself. A row stays in the first cache between its passes.
 
+#include "base/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/functions.h"
 #include "cpu/rows.h"
@@ -16,147 +17,158 @@ HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
 
-// A row as f32, filled up to whole vectors with a value that changes nothing.
+HWY_INLINE Vector read(const float* from) { return load(from); }
+HWY_INLINE void write(Vector vector, float* to) { store(vector, to); }
+
+constexpr hn::RebindToUnsigned<Floats> kBits;
+constexpr hn::Rebind<uint16_t, Floats> kHalves;
+
+HWY_INLINE Vector read(const Bfloat16* from) {
+  const auto halves = hn::LoadU(kHalves, reinterpret_cast<const uint16_t*>(from));
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(kBits, halves)));
+}
+
+// Rounds as Bfloat16 does.
+HWY_INLINE void write(Vector vector, Bfloat16* to) {
+  const auto wide = hn::BitCast(kBits, hn::IfThenElse(hn::IsNaN(vector), splat(NAN), vector));
+  const auto nearest_even = wide + hn::Set(kBits, 0x7FFF) + (hn::ShiftRight<16>(wide) & hn::Set(kBits, 1));
+  const auto narrow = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<16>(nearest_even));
+  hn::StoreU(hn::DemoteTo(kHalves, narrow), kHalves, reinterpret_cast<uint16_t*>(to));
+}
+
+// The vectors of a row. The last one overlaps the one before, in place of a slow tail.
 class Row {
  public:
-  explicit Row(int64_t width, float filling = 0)
-      : width_(width), filling_(filling), values_((width + kLanes - 1) / kLanes * kLanes, filling) {}
+  explicit Row(int64_t width)
+      : last_(width - kLanes),
+        is_repeated_(hn::FirstN(Floats(), padded() - width)),
+        share_(splat(1.F / width)) {}
 
-  template <class T>
-  void read(const T* from) {
-    // A row that was not finite has spoilt the filling.
-    hn::StoreU(hn::Set(Floats(), filling_), Floats(), &values_[values_.size() - kLanes]);
-    copy(from, values_.data());
-  }
+  int64_t padded() const { return ceil_div(last_, kLanes) * kLanes + kLanes; }
 
-  template <class T>
-  void write(T* to) const {
-    copy(values_.data(), to);
-  }
-
-  Vector operator[](int64_t at) const { return hn::LoadU(Floats(), &values_[at]); }
-
-  // `make` gives the vector at a place.
-  template <class Make>
-  void set(const Make& make) {
-    for (int64_t at = 0; at < width_; at += kLanes) hn::StoreU(make(at), Floats(), &values_[at]);
+  // Gives `visit` each vector's place in the row, and its place where none overlap.
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) const {
+    int64_t at = 0;
+    for (; at < last_; at += kLanes) visit(at, at);
+    visit(last_, at);
   }
 
   template <class Term>
-  Vector total(const Term& term) const {
-    Vector sum = hn::Zero(Floats());
-    for (int64_t at = 0; at < width_; at += kLanes) sum = sum + term(at);
-    return hn::SumOfLanes(Floats(), sum);
-  }
-
-  template <class Term>
-  Vector mean(const Term& term) const {
-    return total(term) * hn::Set(Floats(), 1.0F / width_);
-  }
-
-  // Takes the exponential of each value less the largest. The filling must be minus infinity, and stays so.
-  void exponentiate_into(Row& result) const {
-    Vector all = (*this)[0];
-    for (int64_t at = kLanes; at < width_; at += kLanes) all = hn::Max(all, (*this)[at]);
-    const float most = hn::GetLane(hn::MaxOfLanes(Floats(), all));
-    const float* from = values_.data();
-    float* to = result.values_.data();
-    const size_t count = values_.size();
-#pragma omp simd
-    for (size_t i = 0; i < count; ++i) to[i] = exp_of_negative(from[i] - most);
-  }
-
- private:
-  // The last vector overlaps the one before, in place of a slow tail.
-  template <class From, class To>
-  void copy(const From* from, To* to) const {
-    if (width_ < kLanes) return static_cast<void>(std::copy_n(from, width_, to));
-    for (int64_t at = 0; at < width_; at += kLanes) {
-      const int64_t first = std::min(at, width_ - kLanes);
-      copy_fixed<kLanes>(from + first, to + first);
+  HWY_INLINE Vector total(const Term& term) const {
+    Vector odd = hn::IfThenZeroElse(is_repeated_, term(last_));
+    Vector even = hn::Zero(Floats());
+    int64_t at = 0;
+    for (; at + kLanes < last_; at += 2 * kLanes) {
+      even = even + term(at);
+      odd = odd + term(at + kLanes);
     }
+    return hn::SumOfLanes(Floats(), (at < last_ ? even + term(at) : even) + odd);
   }
 
-  int64_t width_;
-  float filling_;
-  std::vector<float> values_;
-};
-
-// Makes a row's mean 0 and its variance 1, and gives the factor that did that.
-class Standardizer {
- public:
-  Standardizer(int64_t width, const Call& call)
-      : is_real_(width), eps_(std::bit_cast<double>(call.settings[0])) {
-    is_real_.read(std::vector<float>(width, 1).data());
-  }
-
-  Vector operator()(Row& x) const {
-    const Vector mean = x.mean([&](int64_t at) { return x[at]; });
-    x.set([&](int64_t at) { return x[at] - mean * is_real_[at]; });
-    const Vector variance = x.mean([&](int64_t at) { return x[at] * x[at]; });
-    const Vector factor = hn::Set(Floats(), 1 / std::sqrt(hn::GetLane(variance) + eps_));
-    x.set([&](int64_t at) { return x[at] * factor; });
-    return factor;
+  template <class Term>
+  HWY_INLINE Vector mean(const Term& term) const {
+    return total(term) * share_;
   }
 
  private:
-  Row is_real_;
-  float eps_;
+  int64_t last_;
+  hn::Mask<Floats> is_repeated_;
+  Vector share_;
 };
 
-Row row_of(const Array& vector) {
-  Row row(vector.size());
-  row.read(elements<float>(vector));
-  return row;
+// Does each stage for a few rows before the next, so that one row's sums do not hold up the processor. A
+// stage takes the index of a row's first element, and what the earlier ones have found out about it.
+template <class Found, class... Stages>
+HWY_INLINE void in_stages(const Rows& rows, int64_t chunk, const Stages&... stages) {
+  constexpr int64_t kAtOnce = 4;
+  const auto starts = rows.starts(chunk);
+  for (int64_t first = 0, count = std::ssize(starts); first < count; first += kAtOnce) {
+    std::array<Found, kAtOnce> found;
+    const auto run = [&](const auto& stage) {
+      for (int64_t i = 0; i < std::min(kAtOnce, count - first); ++i) stage(starts[first + i], found[i]);
+    };
+    (run(stages), ...);
+  }
+}
+
+struct Norm {
+  Vector mean, factor;   ///< They make a row's mean 0 and its variance 1.
+  Vector offset, slope;  ///< Of the gradient.
+};
+
+// The stages that find the first two.
+template <class T>
+auto standardizing(const Call& call, Row row) {
+  const T* x = elements<T>(call.in[0]);
+  const Vector eps = splat(std::bit_cast<double>(call.settings[0]));
+  return std::pair(
+      [=](int64_t first, Norm& norm) {
+        norm.mean = row.mean([=](int64_t at) { return read(x + first + at); });
+      },
+      [=](int64_t first, Norm& norm) {
+        const Vector variance = row.mean([=](int64_t at) {
+          const Vector centred = read(x + first + at) - norm.mean;
+          return centred * centred;
+        });
+        norm.factor = splat(1 / std::sqrt(hn::GetLane(variance + eps)));
+      });
 }
 
 // (x, weight, bias)
 template <class T>
 void layer_norm_of(const Call& call) {
   const Rows rows(call.in[0]);
-  const Standardizer standardize(rows.channels, call);
-  const Row weight = row_of(call.in[1]);
-  const Row bias = row_of(call.in[2]);
-  for_each_chunk(rows.chunks,
-                 [&, in = elements<T>(call.in[0]), out = elements<T>(call.out[0])](int64_t chunk) {
-                   Row x(rows.channels);
-                   Row y(rows.channels);
-                   for (const int64_t first : rows.starts(chunk)) {
-                     x.read(in + first);
-                     standardize(x);
-                     y.set([&](int64_t at) { return x[at] * weight[at] + bias[at]; });
-                     y.write(out + first);
-                   }
-                 });
+  for_each_chunk(rows.chunks, [&](int64_t chunk) {
+    const Row row(rows.channels);
+    const T* x = elements<T>(call.in[0]);
+    const float* weight = elements<float>(call.in[1]);
+    const float* bias = elements<float>(call.in[2]);
+    T* y = elements<T>(call.out[0]);
+    const auto [find_mean, find_factor] = standardizing<T>(call, row);
+    in_stages<Norm>(rows, chunk, find_mean, find_factor, [=](int64_t first, const Norm norm) {
+      row.each([=](int64_t at, int64_t /*apart*/) {
+        write((read(x + first + at) - norm.mean) * norm.factor * load(weight + at) + load(bias + at),
+              y + first + at);
+      });
+    });
+  });
 }
 
 // (x, weight, dy)
 template <class T>
 void layer_norm_grad_of(const Call& call) {
   const Rows rows(call.in[0]);
-  const Standardizer standardize(rows.channels, call);
-  const Row weight = row_of(call.in[1]);
   std::array sums{ChannelSums(rows), ChannelSums(rows)};
-  for_each_chunk(rows.chunks, [&, in = elements<T>(call.in[0]), cotangent = elements<T>(call.in[2]),
-                               out = elements<T>(call.out[0])](int64_t chunk) {
-    Row x(rows.channels);
-    Row dy = x;
-    Row dx = x;
-    Row by_weight = x;
-    Row by_bias = x;
-    for (const int64_t first : rows.starts(chunk)) {
-      x.read(in + first);
-      dy.read(cotangent + first);
-      const Vector factor = standardize(x);
-      const Vector offset = x.mean([&](int64_t at) { return dy[at] * weight[at]; });
-      const Vector slope = x.mean([&](int64_t at) { return dy[at] * weight[at] * x[at]; });
-      dx.set([&](int64_t at) { return (dy[at] * weight[at] - offset - x[at] * slope) * factor; });
-      dx.write(out + first);
-      by_weight.set([&](int64_t at) { return by_weight[at] + dy[at] * x[at]; });
-      by_bias.set([&](int64_t at) { return by_bias[at] + dy[at]; });
+  for_each_chunk(rows.chunks, [&](int64_t chunk) {
+    const Row row(rows.channels);
+    const T* x = elements<T>(call.in[0]);
+    const float* weight = elements<float>(call.in[1]);
+    const T* dy = elements<T>(call.in[2]);
+    T* dx = elements<T>(call.out[0]);
+    std::vector<float> totals(2 * row.padded());
+    const std::array by_parameter{totals.data(), &totals[row.padded()]};
+    const auto [find_mean, find_factor] = standardizing<T>(call, row);
+    const auto find_gradient = [=](int64_t first, Norm& norm) {
+      const auto scaled = [=](int64_t at) { return read(dy + first + at) * load(weight + at); };
+      norm.offset = row.mean(scaled);
+      norm.slope =
+          norm.factor * row.mean([=](int64_t at) { return scaled(at) * (read(x + first + at) - norm.mean); });
+    };
+    in_stages<Norm>(rows, chunk, find_mean, find_factor, find_gradient, [=](int64_t first, const Norm norm) {
+      row.each([=](int64_t at, int64_t apart) {
+        const Vector standard = (read(x + first + at) - norm.mean) * norm.factor;
+        const Vector cotangent = read(dy + first + at);
+        write((cotangent * load(weight + at) - norm.offset - standard * norm.slope) * norm.factor,
+              dx + first + at);
+        store(load(by_parameter[0] + apart) + cotangent * standard, by_parameter[0] + apart);
+        store(load(by_parameter[1] + apart) + cotangent, by_parameter[1] + apart);
+      });
+    });
+    for (const int which : {0, 1}) {
+      float* to = sums[which].by_chunk_and_channel() + chunk * rows.channels;
+      row.each([&](int64_t at, int64_t apart) { store(load(by_parameter[which] + apart), to + at); });
     }
-    by_weight.write(sums[0].by_chunk_and_channel() + chunk * rows.channels);
-    by_bias.write(sums[1].by_chunk_and_channel() + chunk * rows.channels);
   });
   for (const int which : {0, 1})
     std::ranges::copy(sums[which].totals(), elements<float>(call.out[1 + which]));
@@ -165,35 +177,35 @@ void layer_norm_grad_of(const Call& call) {
 template <class T>
 void softmax_of(const Call& call) {
   const Rows rows(call.in[0]);
-  for_each_chunk(rows.chunks,
-                 [&, in = elements<T>(call.in[0]), out = elements<T>(call.out[0])](int64_t chunk) {
-                   Row x(rows.channels, -INFINITY);
-                   Row y(rows.channels);
-                   for (const int64_t first : rows.starts(chunk)) {
-                     x.read(in + first);
-                     x.exponentiate_into(y);
-                     const Vector share = hn::Set(Floats(), 1) / y.total([&](int64_t at) { return y[at]; });
-                     y.set([&](int64_t at) { return y[at] * share; });
-                     y.write(out + first);
-                   }
-                 });
+  for_each_chunk(rows.chunks, [&](int64_t chunk) {
+    const Row row(rows.channels);
+    const T* x = elements<T>(call.in[0]);
+    T* y = elements<T>(call.out[0]);
+    const Scratch scratch(row.padded());
+    float* powers = scratch.at(0);
+    for (const int64_t first : rows.starts(chunk)) {
+      std::fill_n(powers + row.padded() - kLanes, kLanes, -INFINITY);
+      row.each([=](int64_t at, int64_t /*apart*/) { store(read(x + first + at), powers + at); });
+      const Vector share = splat(1 / exponentiate(powers, row.padded(), 1));
+      row.each([=](int64_t at, int64_t /*apart*/) { write(load(powers + at) * share, y + first + at); });
+    }
+  });
 }
 
 // (y, dy)
 template <class T>
 void softmax_grad_of(const Call& call) {
   const Rows rows(call.in[0]);
-  for_each_chunk(rows.chunks, [&, in = elements<T>(call.in[0]), cotangent = elements<T>(call.in[1]),
-                               out = elements<T>(call.out[0])](int64_t chunk) {
-    Row y(rows.channels);
-    Row dy = y;
-    Row dx = y;
+  for_each_chunk(rows.chunks, [&](int64_t chunk) {
+    const Row row(rows.channels);
+    const T* y = elements<T>(call.in[0]);
+    const T* dy = elements<T>(call.in[1]);
+    T* dx = elements<T>(call.out[0]);
     for (const int64_t first : rows.starts(chunk)) {
-      y.read(in + first);
-      dy.read(cotangent + first);
-      const Vector mean = y.total([&](int64_t at) { return y[at] * dy[at]; });
-      dx.set([&](int64_t at) { return y[at] * (dy[at] - mean); });
-      dx.write(out + first);
+      const Vector mean = row.total([=](int64_t at) { return read(y + first + at) * read(dy + first + at); });
+      row.each([=](int64_t at, int64_t /*apart*/) {
+        write(read(y + first + at) * (read(dy + first + at) - mean), dx + first + at);
+      });
     }
   });
 }
@@ -221,7 +233,8 @@ Family row_family() {
       graph::Values operands;
       for (const int place : places) operands.push_back(in[place]);
       const DType dtype = operands[0].dtype();
-      if (!has_kernels_for(dtype) || node.shapes[0].dtype != dtype) return std::nullopt;
+      if (!has_kernels_for(dtype) || node.shapes[0].dtype != dtype || operands[0].dim(-1) < kWidestVector)
+        return std::nullopt;
       return lower::custom_call({std::string(node.name()), node.get<graph::Composite>().settings}, operands,
                                 node.shapes);
     };

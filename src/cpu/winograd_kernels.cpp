@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/epilogue.h"
+#include "cpu/lookahead.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/winograd_kernels.cpp"
@@ -126,6 +127,15 @@ class Tiles {
       epilogue({(tile / across_ / down_ * dims_[1] + y) * dims_[2] + xs.first, xs.count}, channels);
   }
 
+  // For the rows of pixels, roughly, that some tiles add to those before them.
+  Lookahead lookahead(Range tiles, int64_t turns) const {
+    const auto start = [&](int64_t tile) {
+      const int64_t row = ceil_div(tile, across_);
+      return (row / down_ * dims_[1] + row % down_ * kTile) * dims_[2] * dims_[3];
+    };
+    return {pixels_, start(tiles.first), start(tiles.end()) - start(tiles.first), turns};
+  }
+
   // `outside` stands for the pixels beyond the picture's edges.
   template <int kSide>
   std::array<float*, kSide * kSide> square(int64_t tile, float* outside) const {
@@ -233,6 +243,9 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
     });
     for (int64_t i = 0; i < block.count; ++i) outputs[i] = out.square<kTile>(block.first + i, outside.at(0));
 
+    const Range next = tiles.from(block.end(), most);
+    const int64_t turns = panels.count * kPlanes * (block.count / kSumRows) * (depth / 2);
+    Lookaheads look{in.lookahead(next, turns), out.lookahead(next, turns)};
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       for (int64_t place = 0; place < depth * kPanel; place += kLanes) {
         const float* taps = weights.at((panel * depth + place / kPanel) * kTaps * kPanel + place % kPanel);
@@ -241,7 +254,7 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
       }
       for (int plane = 0; plane < kPlanes; ++plane) {
         multiply_panel({inputs.at(plane, 0), depth, 1}, block.count, filters.at(plane, 0), depth,
-                       products.rows_of(plane));
+                       products.rows_of(plane), look);
       }
       for (int64_t place = 0; place < block.count * kPanel; place += kLanes) {
         const int64_t channel = channel_at(panel * kPanel + place % kPanel, out.channels());
@@ -282,6 +295,9 @@ void weight_grad_part(const Tiles& in, const Tiles& out, Range tiles, Range pane
     transform_tiles<kSpan, spread>(in, block, {0, columns}, inputs, [most](int64_t tile, int64_t column) {
       return (column / kPanel * most + tile) * kPanel + column % kPanel;
     });
+    const Range next = tiles.from(block.end(), most);
+    const int64_t turns = panels.count * columns * kPlanes / kSumRows * (block.count / 2);
+    Lookaheads look{in.lookahead(next, turns), out.lookahead(next, turns)};
     for (int64_t panel = panels.first; panel < panels.end(); ++panel) {
       transform_tiles<kTile, evaluated<kTile>>(
           out, block, {panel * kPanel, kPanel}, cotangents,
@@ -289,7 +305,7 @@ void weight_grad_part(const Tiles& in, const Tiles& out, Range tiles, Range pane
       for (int64_t column = 0; column < columns; column += kPanel) {
         for (int plane = 0; plane < kPlanes; ++plane) {
           multiply_panel({inputs.at(plane, column * most), 1, kPanel}, kPanel, cotangents.at(plane, 0),
-                         block.count, products.rows_of(plane));
+                         block.count, products.rows_of(plane), look);
         }
         for (int64_t place = 0; place < kPanel * kPanel; place += kLanes) {
           float* taps = sums + (panel * columns + column + place / kPanel) * kTaps * kPanel + place % kPanel;

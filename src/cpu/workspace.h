@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
-/// The plugin allocates a program's temporaries as one block, anew for each launch. From malloc, it soon lands
-/// in five places, since small things settle in the gap that it leaves, and a step on fresh pages takes twice
-/// as long. So such blocks are kept apart, and lent again.
+/// The plugin allocates a program's temporaries as one block, anew for each launch. From malloc, it soon
+/// lands in five places, since small things settle in the gap that it leaves, and a step on fresh pages takes
+/// twice as long. So such blocks are kept apart, and lent again.
 namespace sculler::cpu::workspace {
 
 /// Says that an allocation of this size is a program's temporaries.

@@ -22,6 +22,9 @@ struct CustomCall {
 
   /// For a call that goes by another handler, the "call_target_name" and "backend_config".
   std::function<std::string()> attributes{};
+
+  /// The operand whose memory the first result takes. XLA copies it if anything else needs it later.
+  std::optional<size_t> overwrites{};
 };
 
 graph::Values custom_call(CustomCall call, graph::Values operands, std::vector<Shape> results);

@@ -94,11 +94,17 @@ Instruction reduction(const Node& node, Name combine) {
 // Handlers read and write row-major memory, which XLA does not otherwise promise.
 Instruction as_custom_call(const Node& node) {
   const auto& call = node.get<CustomCall>();
-  const std::string own =
+  std::string own =
       call.attributes
           ? call.attributes()
           : fmt::format(R"(call_target_name = "{0}", backend_config = {{target = "{0}", settings = {1}}})",
                         call.target, integer_array(call.settings));
+  if (call.overwrites) {
+    own += fmt::format(
+        ", output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [{}], "
+        "operand_index = {}, operand_tuple_indices = []>]",
+        node.shapes.size() > 1 ? "0" : "", *call.overwrites);
+  }
   return {"custom_call",
           fmt::format("{}, api_version = 4 : i32, {}", own,
                       layout_attributes(row_major(graph::shapes_of(node.inputs)), row_major(node.shapes)))};

@@ -36,6 +36,11 @@ Tensor normed(const Tensor& x, const Tensor& weight, const Tensor& bias) {
                           inverse, Statistics::device_batch);
 }
 
+Tensor layer_normed(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return layer_norm(Scope({{"weight", cast(weight, DType::f32)}, {"bias", cast(bias, DType::f32)}}, {}), x,
+                    {.eps = 1e-6});
+}
+
 std::vector<Subject> subjects() {
   const auto convolving = [](graph::Window window) {
     return [=](Inputs x) { return graph::convolution(x[0], x[1], window); };
@@ -63,12 +68,7 @@ std::vector<Subject> subjects() {
       {"deep_patches",
        {{3, 31, 30, 50}, {37, 50, 3, 3}},
        convolving({.size = {3, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 1}})},
-      {"layer_norm",
-       {images, {37}, {37}},
-       [](Inputs x) {
-         const Scope s({{"weight", cast(x[1], DType::f32)}, {"bias", cast(x[2], DType::f32)}}, {});
-         return layer_norm(s, x[0] + 3, {.eps = 1e-6});
-       }},
+      {"layer_norm", {images, {37}, {37}}, [](Inputs x) { return layer_normed(x[0] + 3, x[1], x[2]); }},
       {"gate", {images}, [](Inputs x) { return x[0] * reshape(mean(x[0] + 1, {1, 2}), {3, 1, 1, 37}); }},
       {"stem",
        {{2, 17, 15, 3}, {16, 3, 7, 7}},
@@ -107,6 +107,12 @@ std::vector<Subject> subjects() {
          return relu(forked + normed(x[0] * forked, x[1], x[2]));
        }},
   };
+  // Of whole vectors, and with the least and the most that a last one can overlap.
+  for (const int64_t width : {16, 17, 47, 64}) {
+    all.push_back({fmt::format("rows_of_{}", width), {{131, width}, {width}, {width}}, [](Inputs x) {
+                     return softmax(layer_normed(x[0] * 3, x[1], x[2]));
+                   }});
+  }
   for (const auto& [name, activation] :
        Dict<Activation>{{"gelu", gelu}, {"silu", silu}, {"relu6", relu6}, {"hard_swish", hard_swish}}) {
     const Activation activate = activation;
@@ -172,8 +178,7 @@ TEST(Kernels, KeepANanInItsOwnRow) {
   const Array x = random_array({100, 40}, 1);
   x.values<float>()[0] = NAN;
   const auto function = [](const Tensors& in) {
-    const Tensor y =
-        layer_norm(Scope({{"weight", full({40}, 1)}, {"bias", full({40}, 0)}}, {}), in["x"], {.eps = 1e-6});
+    const Tensor y = layer_normed(in["x"], full({40}, 1), full({40}, 0));
     return Tensors{{"y", y}, {"dx", grad(sum(y * y * y), in["x"])}};
   };
   for (const auto& [name, values] : evaluate(function, {{"x", x}}))
@@ -250,6 +255,44 @@ TEST(Kernels, ActivateTheExtremes) {
     EXPECT_THAT(
         listed(evaluate(function, {{"x", Array::of<float>({NAN, -1e30, -200, 200, 0x1p100}, {1, 5})}})["y"]),
         ::testing::ElementsAre(::testing::IsNan(), 0, 0, 200, 0x1p100));
+  }
+}
+
+TEST(Kernels, ActivateWithinAFewRoundingsOfTheTruth) {
+  const Array x = random_array({100, 100}, 1, -20, 20);
+  const auto function = [](const Tensors& in) {
+    return Tensors{{"silu", silu(in["x"])}, {"gelu", gelu(in["x"])}};
+  };
+  const Arrays out = evaluate(function, {{"x", x}});
+  double worst_silu = 0;
+  double worst_gelu = 0;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const double given = x.values<float>()[i];
+    worst_silu =
+        std::max(worst_silu, std::abs(out["silu"].values<float>()[i] * (1 + std::exp(-given)) / given - 1));
+    worst_gelu = std::max(
+        worst_gelu, std::abs(out["gelu"].values<float>()[i] / given - std::erfc(-given / std::sqrt(2)) / 2));
+  }
+  EXPECT_LT(worst_silu, 5e-7);
+  EXPECT_LT(worst_gelu, 5e-7);
+}
+
+TEST(Kernels, WriteOverACotangentOnlyIfNothingElseNeedsIt) {
+  const Arrays inputs{{"x", random_array({2, 5, 5, 24}, 1)}, {"dy", random_array({2, 5, 5, 24}, 2)}};
+  for (const bool is_kept : {false, true}) {
+    const TensorFn function = [=](const Tensors& in) {
+      const Tensor cotangent = in["dy"] * 2;
+      Tensors out = vjp({{"y", silu(in["x"])}}, {{"y", cotangent}}, {{"x", in["x"]}});
+      if (is_kept) out.set("cotangent", cotangent);
+      return out;
+    };
+    const Devices devices = cpu_devices();
+    EXPECT_EQ(jit(devices, function).stablehlo(devices.replicate(inputs)).find("output_operand_aliases") ==
+                  std::string::npos,
+              is_kept);
+    const Arrays actual = evaluate(function, inputs, devices);
+    for (const auto& [name, expected] : evaluate(function, inputs, cpu_devices(1, /*portable=*/true)))
+      EXPECT_LT(relative_error(actual[name], expected), 1e-5) << name;
   }
 }
 
