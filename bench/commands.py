@@ -1,11 +1,14 @@
 """Times whole runs of `sculler train` beside timm's train.py with the same flags, and prints a table.
 
 SCULLER_TIMM_CHECKOUT names a checkout of timm. sculler runs with an empty compile cache, and then with what
-that left. timm runs in both memory formats, and the faster counts. Other flags go to both sides.
+that left. timm runs once in each memory format, and goes on with the faster. All take turns, and medians
+count. Other flags go to both sides.
 """
 
 import argparse
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tarfile
@@ -54,9 +57,22 @@ def time_command(command: list[str], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - began, first_step
 
 
+def compare(ours: list[str], timm: list[str], folder: Path, rounds: int) -> list[float]:
+    """The seconds of timm, of sculler as it compiles and from its cache, and until its first step."""
+    ways = [timm, [*timm, "--channels-last"]]
+    turns = []
+    for _ in range(rounds):
+        theirs, faster = min((time_command(way, folder)[0], way) for way in ways)
+        ways = [faster]
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        turns.append((theirs, time_command(ours, folder)[0], *time_command(ours, folder)))
+    return [statistics.median(column) for column in zip(*turns, strict=True)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=5)
     options, others = parser.parse_known_args()
     checkout = os.environ.get("SCULLER_TIMM_CHECKOUT") or parser.error("set SCULLER_TIMM_CHECKOUT")
     for file in ("config.json", "model.safetensors"):
@@ -71,9 +87,8 @@ def main() -> None:
             flags = f"--data-dir {data} {SHARED_FLAGS} {own} --device {options.device}".split() + others
             flags.append(f"--workers={len(os.sched_getaffinity(0))}")
             timm = [sys.executable, f"{checkout}/train.py", *flags]
-            theirs = min(time_command(timm + layout, folder)[0] for layout in ([], ["--channels-last"]))
             ours = [str(ROOT / "build/bin/sculler"), "train", "--num-devices=1", *flags]
-            (cold, _), (warm, first_step) = (time_command(ours, folder) for _ in range(2))
+            theirs, cold, warm, first_step = compare(ours, timm, folder, options.rounds)
             cells = f"{cold:.1f} | {cold / theirs:.2f} | {warm:.1f} | {warm / theirs:.2f} | {first_step:.1f}"
             print(f"| {data} | {theirs:.1f} | {cells} |", flush=True)
 
