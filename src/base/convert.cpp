@@ -11,16 +11,6 @@ namespace {
 
 float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
 
-float from_float16(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  const float magnitude = exponent == 0   ? std::ldexp(fraction, -24)
-                          : exponent < 31 ? std::ldexp(1024 + fraction, exponent - 25)
-                          : fraction == 0 ? INFINITY
-                                          : NAN;
-  return bits >> 15 ? -magnitude : magnitude;
-}
-
 template <class From, class To, class Decode = std::identity>
 void convert_into(const Array& array, std::span<To> out, Decode decode = {}) {
   const std::byte* next = array.bytes().data();
@@ -67,6 +57,16 @@ Array converted_to(const Array& array) {
 }
 
 }  // namespace
+
+float from_float16(uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  const float magnitude = exponent == 0   ? std::ldexp(fraction, -24)
+                          : exponent < 31 ? std::ldexp(1024 + fraction, exponent - 25)
+                          : fraction == 0 ? INFINITY
+                                          : NAN;
+  return bits >> 15 ? -magnitude : magnitude;
+}
 
 Array converted(const Array& array, DType dtype) {
   if (array.dtype() == dtype) return array;

@@ -10,8 +10,6 @@
 namespace sculler {
 namespace {
 
-constexpr int32_t kMaxClasses = 1'000'000;
-
 Dataset renumber_sets(const Dataset& dataset, const std::vector<int32_t>& renumbered) {
   std::vector<std::vector<int32_t>> sets(dataset.size);
   for (int64_t index = 0; index < dataset.size; ++index) {

@@ -8,6 +8,8 @@
 
 namespace sculler {
 
+inline constexpr int32_t kMaxClasses = 1'000'000;
+
 /// A split whose labels are places in a list of its own.
 struct NamedSplit {
   Dataset dataset{};

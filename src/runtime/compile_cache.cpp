@@ -9,6 +9,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "io/file.h"
+#include "io/remote/disk_cache.h"
 
 namespace sculler {
 namespace {
@@ -27,8 +28,7 @@ std::string CompileCache::key(const std::vector<std::string>& ingredients) {
   std::string all = std::to_string(kEntryVersion);
   for (const std::string& ingredient : ingredients)
     all += fmt::format(" {} {}", ingredient.size(), ingredient);
-  const XXH128_hash_t hash = XXH3_128bits(all.data(), all.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return DiskCache::key_of(all);
 }
 
 std::optional<Array> CompileCache::find(const std::string& key) const {

@@ -89,8 +89,8 @@ void write_build_options(pbf_writer build, const std::string& platform, const st
 }  // namespace
 
 std::string compile_options(const std::string& platform, const Plugin& plugin,
-                            const std::vector<int>& device_ids, size_t arguments,
-                            const std::string& tuning_folder, bool is_portable) {
+                            const std::vector<int>& device_ids, size_t arguments, bool is_portable,
+                            const std::string& tuning_folder) {
   std::string bytes;
   pbf_writer options(bytes);
   options.add_bool(kTupledArguments, platform == "tpu" && arguments > kMostTpuArguments);

@@ -72,7 +72,7 @@ Executable::Executable(std::shared_ptr<Devices::Impl> owner, lower::Module modul
       fmt::format("{}/tuning/{}", cache_folder(), CompileCache::key({owner_->libraries}).substr(0, 8));
   const std::string options =
       pjrt::compile_options(owner_->options.platform, plugin, owner_->ids, module_.donated.size(),
-                            keeps_tuning ? tuning_folder : "", owner_->options.portable);
+                            owner_->options.portable, keeps_tuning ? tuning_folder : "");
   const std::string digest = CompileCache::key({module_.text});
   owner_->hosts.expect_same("the program that they run", digest);
   launch_id_ = std::stoul(digest.substr(0, 8), nullptr, 16);

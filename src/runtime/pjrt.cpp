@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <re2/re2.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <re2/re2.h>
 
 #include <map>
 #include <mutex>
@@ -34,7 +34,8 @@ struct FfiExtension {
 
 }  // namespace
 
-Plugin::Plugin(std::string path) : path_(std::move(path)), library_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+Plugin::Plugin(std::string path)
+    : path_(std::move(path)), library_(dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
   if (library_ == nullptr) fail("{}", dlerror());
   const auto get_api = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library_, "GetPjrtApi"));
   if (get_api == nullptr) fail("{} is not a PJRT plugin: it has no GetPjrtApi", path_);

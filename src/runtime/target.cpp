@@ -193,7 +193,8 @@ Estimate compile_for(const Target& target, int devices, const lower::Module& mod
     ids.push_back(pjrt::device_id(plugin, description));
 
   const auto program = pjrt::mlir_program(module.text);
-  const std::string options = pjrt::compile_options(target.platform, plugin, ids, module.donated.size());
+  const std::string options =
+      pjrt::compile_options(target.platform, plugin, ids, module.donated.size(), /*is_portable=*/true);
   pjrt::Padded compile(PJRT_Compile_Args{.topology = topology.get(),
                                          .program = &program.value,
                                          .compile_options = options.data(),

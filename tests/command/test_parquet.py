@@ -173,6 +173,13 @@ def test_labels_of_each_kind(columns, flags, classes, labels):
     assert read(name, **flags) == (classes, list(range(ROWS)), labels * 6)
 
 
+def test_one_row_without_a_mark_is_a_slip_as_in_a_label_file():
+    marks = [[1, 0], [0, 1]] * 6
+    assert read(table(label=[*marks[:-1], [0, 0]]))[1:] == (list(range(ROWS - 1)), [0, 1] * 5 + [0])
+    marks[-2:] = [[0, 0]] * 2
+    assert read(table(label=marks))[1:] == (list(range(ROWS)), marks)
+
+
 def test_the_schema_names_the_classes_and_the_files_name_the_splits(sculler, tmp_path):
     names = datasets.ClassLabel(names=["zebra", "ant", "never seen"])
     features = datasets.Features(

@@ -151,6 +151,8 @@ def test_channels_are_picked_and_never_guessed():
         with pytest.raises(Refused, match="has 14, and the picture has channels 1 to 13"):
             seen(file, (14,))
     assert np.array_equal(seen(encoded(bands[..., :4]), (4, 1, 2)), bands[..., [3, 0, 1]])
+    for file in (encoded(bands[..., 0]), tiff(bands[..., 0], **grey)):
+        assert np.array_equal(seen(file, (3, 2, 1)), bands[..., [0, 0, 0]])
     with pytest.raises(Refused, match="has 2 channels, each on a page"):
         seen(tiff(bands[..., :2].transpose(2, 0, 1), imagej=True))
     document = encoded(bands[..., 0], "TIFF", save_all=True, append_images=[Image.fromarray(bands[..., 1])])

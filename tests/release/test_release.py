@@ -74,22 +74,15 @@ def assert_trained(output):
     assert 0 < json.loads(output)["epochs"][0]["train_loss"] < 5
 
 
+def download_wheels(python, folder, extras=""):
+    (wheel,) = (ROOT / "dist").glob("*.whl")
+    pip = [ROOT / f".deps/python{python}/bin/python", "-m", "pip"]
+    subprocess.run([*pip, "download", "-q", "-d", folder / "wheels", f"{wheel}{extras}"], check=True)
+
+
 @pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
 def test_the_wheel(inside, tmp_path, python):
-    (wheel,) = (ROOT / "dist").glob("*.whl")
-    subprocess.run(
-        [
-            ROOT / f".deps/python{python}/bin/python",
-            "-m",
-            "pip",
-            "download",
-            "-q",
-            "-d",
-            tmp_path / "wheels",
-            wheel,
-        ],
-        check=True,
-    )
+    download_wheels(python, tmp_path)
     inside(
         "/python/bin/python -m venv venv; venv/bin/pip install -q --no-index --find-links wheels sculler",
         python,
@@ -103,17 +96,7 @@ def test_the_extras_are_named_until_they_are_installed(inside, tmp_path):
     for suffix in ("png", "tif", "avif", "heic"):
         write_colours(tmp_path / suffix, suffix=suffix)
     write_parquet(tmp_path / "png", tmp_path / "parquet")
-    (wheel,) = (ROOT / "dist").glob("*.whl")
-    download = [
-        ROOT / ".deps/python3.12/bin/python",
-        "-m",
-        "pip",
-        "download",
-        "-q",
-        "-d",
-        tmp_path / "wheels",
-    ]
-    subprocess.run([*download, f"{wheel}[parquet,heif]"], check=True)
+    download_wheels("3.12", tmp_path, "[parquet,heif]")
     install = "venv/bin/pip install -q --no-index --find-links wheels"
     train = "venv/bin/sculler train --model mnist_cnn -b 8 --max-steps 3 --json --data-dir"
     inside(f"/python/bin/python -m venv venv; {install} sculler", "3.12")

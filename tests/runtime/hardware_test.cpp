@@ -100,7 +100,7 @@ TEST(CompileOptions, HaveXlasDefaultsForAnAccelerator) {
     const auto field = [](protozero::pbf_reader message, int number) {
       return message.next(number) ? message.get_int64() : 0;
     };
-    const std::string bytes = pjrt::compile_options(platform, plugin, {0}, 1);
+    const std::string bytes = pjrt::compile_options(platform, plugin, {0}, 1, /*is_portable=*/true);
     protozero::pbf_reader options(bytes);
     options.next(3);
     const protozero::pbf_reader build = options.get_message();

@@ -200,11 +200,10 @@ void expect_known_splits(const std::vector<std::string>& unplaced, bool has_trai
       unplaced.back());
 }
 
-/// Rows without a tick are pictures that have none of the classes, unless they are few enough to be slips.
 bool has_many_unticked_rows(const Labelling& labelling) {
   const auto is_unticked = [](const LabelRow& row) { return row.labels.empty() && !row.is_blank; };
-  return !labelling.classes.empty() && std::ranges::count_if(labelling.rows, is_unticked) >
-                                           std::max<int64_t>(1, std::ssize(labelling.rows) / 100);
+  return !labelling.classes.empty() &&
+         are_more_than_slips(std::ranges::count_if(labelling.rows, is_unticked), std::ssize(labelling.rows));
 }
 
 }  // namespace

@@ -90,6 +90,11 @@ Labelling label_by_files(const FileTree& tree, const std::vector<size_t>& pictur
                          const std::vector<LabelFile>& files, const std::string& usual_split,
                          const DataOptions& options);
 
+/// Rows without a tick are pictures that have none of the classes, unless they are few enough to be slips.
+inline bool are_more_than_slips(int64_t unticked, int64_t rows) {
+  return unticked > std::max<int64_t>(1, rows / 100);
+}
+
 /// Refuses labels that look like slips or quantities, unless the classes are listed.
 void expect_classes(const Labelling& labelling, const FileTree& tree, const DataOptions& options);
 

@@ -49,13 +49,23 @@ void expect_no_columns(const DataOptions& options) {
 }
 
 Data recognise(const SharedTree& tree, const DataOptions& options) {
+  struct Reader {
+    std::optional<Data> (*read)(const SharedTree&, const DataOptions&);
+    bool has_file_names = false;
+    bool has_columns = false;
+  };
   const bool labelled_by_flags = !options.labels.empty() || !options.label_regex.empty();
   // Parquet comes late, since img2dataset leaves a table of notes beside each tar.
-  for (const auto reader : {read_idx_files, read_cifar_files, read_tfrecord_files, read_npy_files,
-                            read_archives, read_parquet_files, read_picture_files}) {
-    if (labelled_by_flags && reader != read_archives && reader != read_picture_files) continue;
-    std::optional<Data> data = reader(tree, options);
-    if (data && reader != read_parquet_files) expect_no_columns(options);
+  for (const Reader& reader : {Reader{read_idx_files},
+                               {read_cifar_files},
+                               {read_tfrecord_files},
+                               {read_npy_files},
+                               {.read = read_archives, .has_file_names = true},
+                               {.read = read_parquet_files, .has_columns = true},
+                               {.read = read_picture_files, .has_file_names = true}}) {
+    if (labelled_by_flags && !reader.has_file_names) continue;
+    std::optional<Data> data = reader.read(tree, options);
+    if (data && !reader.has_columns) expect_no_columns(options);
     if (data) return *std::move(data);
   }
   if (tree->paths.empty()) refuse("{} has no pictures (it is empty); {}", tree->location, advice_for(*tree));

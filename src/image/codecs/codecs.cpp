@@ -55,6 +55,7 @@ Array upright(const Array& stored, int orientation) {
 }
 
 void check_picks(Picks picks, int64_t count) {
+  if (count == 1) count = 3;
   for (const int pick : picks) {
     if (pick < 1 || pick > count)
       refuse("`picked_channels` has {}, and the picture has channels 1 to {}", pick, count);
@@ -63,7 +64,7 @@ void check_picks(Picks picks, int64_t count) {
 
 Array picked(const Array& interleaved, Picks picks, int bytes) {
   const int64_t count = interleaved.dims()[2] / bytes;
-  check_picks(picks, count == 1 ? 3 : count);
+  check_picks(picks, count);
   Array chosen(DType::u8, {interleaved.dims()[0], interleaved.dims()[1], std::ssize(picks) * bytes});
   const std::span<const uint8_t> source = interleaved.values<uint8_t>();
   uint8_t* out = chosen.values<uint8_t>().data();

@@ -63,9 +63,10 @@ bool is_heif(File file);
 Array upright(const Array& stored, int orientation);
 
 /// Refuses a pick that is not among a picture's `count` channels.
+/// A grey picture counts as red, green and blue.
 void check_picks(Picks picks, int64_t count);
 
-/// Of u8 [height, width, channels * bytes]. A grey picture counts as red, green and blue.
+/// Of u8 [height, width, channels * bytes].
 Array picked(const Array& interleaved, Picks picks, int bytes = 1);
 
 /// Refuses an empty picture, and one too large to decode.

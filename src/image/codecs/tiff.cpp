@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/convert.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "image/codecs/tiff_file.h"
@@ -59,10 +60,7 @@ float stored_number(const uint8_t* row, int64_t place, int /*bits*/) {
 }
 
 float stored_half(const uint8_t* row, int64_t place, int bits) {
-  const int half = static_cast<int>(stored_number<uint16_t>(row, place, bits));
-  const int exponent = half >> 10 & 31;
-  const float fraction = static_cast<float>(half & 1023) + (exponent > 0 ? 1024 : 0);
-  return exponent == 31 ? NAN : std::ldexp(half >> 15 ? -fraction : fraction, std::max(exponent, 1) - 25);
+  return from_float16(static_cast<uint16_t>(stored_number<uint16_t>(row, place, bits)));
 }
 
 /// Of 9 to 15 bits, which lie end to end with the highest first.
@@ -193,10 +191,11 @@ template <class Level>
 Array read_levels(const TiffFile& tiff, const TiffPage& page, Picks picks) {
   int pages = count_stacked_pages(tiff, page);
   if (picks.empty() && pages <= kMostOwnChannels && !says_it_is_a_stack(tiff)) pages = 1;
-  check_picks(picks, int64_t{page.samples} * pages);
+  const int64_t count = int64_t{page.samples} * pages;
+  check_picks(picks, count);
   const int alpha_kind = picks.empty() ? kind_of_alpha(tiff, page) : 0;
   std::vector<int> samples = picks.empty() ? own_samples(page, pages, alpha_kind != 0) : std::vector<int>();
-  for (const int pick : picks) samples.push_back(pick - 1);
+  for (const int pick : picks) samples.push_back((pick - 1) % count);
 
   Array levels = untouched_array(dtype_of<Level>(), {page.height, page.width, std::ssize(samples)});
   if (pages == 1) read_samples<Level>(tiff, page, samples, levels);

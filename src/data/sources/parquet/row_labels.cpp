@@ -96,20 +96,22 @@ LabelledRows as_values(Dataset pictures, NumberRows numbers) {
 LabelledRows as_marks(Dataset pictures, const NumberRows& marks) {
   LabelSets sets(pictures.size);
   bool are_several = false;
+  int64_t unticked = 0;
   for (size_t row = 0; row < sets.size(); ++row) {
     for (int32_t place = 0; place < std::ssize(marks.rows[row]); ++place) {
       if (marks.rows[row][place] == 1) sets[row].push_back(place);
     }
-    are_several = are_several || (!marks.rows[row].empty() && sets[row].size() != 1);
+    are_several = are_several || sets[row].size() > 1;
+    unticked += !marks.rows[row].empty() && sets[row].empty();
   }
+  are_several = are_several || are_more_than_slips(unticked, pictures.size);
   return {with_sets_or_labels(std::move(pictures), std::move(sets), are_several), marks.names};
 }
 
 /// A negative number is no label, as in a test split.
 LabelledRows as_class_numbers(Dataset pictures, const ParquetCells& cells) {
-  static constexpr int64_t kMostUnnamedClasses = 1'000'000;
   std::vector<std::string> classes = cells.class_names;
-  const int64_t limit = classes.empty() ? kMostUnnamedClasses : std::ssize(classes);
+  const int64_t limit = classes.empty() ? kMaxClasses : std::ssize(classes);
   LabelSets sets(pictures.size);
   for (int64_t row = 0; row < pictures.size; ++row) {
     for (const std::string& cell : cells.of(row)) {
