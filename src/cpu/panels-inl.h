@@ -90,7 +90,7 @@ HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right
     right += kPanel;
     column += left.column_step;
   };
-  for (const float* last = right + (depth - 1) * kPanel; right < last;) {
+  for (int64_t pairs = depth / 2; pairs > 0; --pairs) {
     add_products();
     meanwhile();
     add_products();

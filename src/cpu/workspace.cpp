@@ -16,7 +16,7 @@ constexpr size_t kPage = 4096;
 constexpr size_t kLeastKept = 4 << 20;
 
 /// A launch lets go of its block just after it has said that it is done, when the next may be asking already.
-constexpr std::chrono::milliseconds kHandOver(100);
+constexpr std::chrono::microseconds kHandOver(100'000);
 
 struct Block {
   void* memory = nullptr;
@@ -60,7 +60,9 @@ int allocate(void** memory, size_t alignment, size_t bytes) {
   if (!pool().sizes.contains(bytes)) return posix_memalign(memory, alignment, bytes);
   std::vector<Block>& blocks = pool().blocks;
   const auto spare = [&] { return std::ranges::find(blocks, false, &Block::is_lent); };
-  if (blocks.empty() || !pool().returned.wait_for(lock, kHandOver, [&] { return spare() != blocks.end(); }))
+  // An array may happen to have the same size, and keep its block. Many such must not each wait in full.
+  const auto patience = kHandOver / std::max<int64_t>(1, std::ssize(blocks));
+  if (blocks.empty() || !pool().returned.wait_for(lock, patience, [&] { return spare() != blocks.end(); }))
     blocks.emplace_back();
   Block& block = *spare();
   if (!grow(block, bytes)) return ENOMEM;

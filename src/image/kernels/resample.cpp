@@ -212,11 +212,10 @@ int write_in_layout(const Windows& windows, int first, const Destination& destin
     return write_covered<kSpace, Layout::planar>(windows, first, destination);
   const auto& [luma, second, third] = windows.planes;
   const bool is_one_filter = second.filter == luma.filter && third.filter == luma.filter;
-  return with_constant_taps < kSpace == ColourSpace::grey
-             ? 0
-             : kMostConstantTaps > (is_one_filter ? luma.filter->taps : kAnyTaps, [&](auto taps) {
-                 return write_covered<kSpace, Layout::interleaved, taps()>(windows, first, destination);
-               });
+  constexpr int kMost = kSpace == ColourSpace::grey ? 0 : kMostConstantTaps;
+  return with_constant_taps<kMost>(is_one_filter ? luma.filter->taps : kAnyTaps, [&](auto taps) {
+    return write_covered<kSpace, Layout::interleaved, taps()>(windows, first, destination);
+  });
 }
 
 int vertical_pass(const Windows& windows, int first, const Destination& destination) {
