@@ -199,7 +199,7 @@ def main() -> None:
         return
 
     peers = interpreters(arguments)
-    print_row("images per CPU second", "sculler", *peers, "times timm", "two threads, times one")
+    print_row("images per CPU second", "sculler", *peers, "ratio to timm", "speed-up with two threads")
     print_row("---", *["---:"] * (len(peers) + 3))
     for case in (CASES[name] for name in arguments.cases):
         theirs = {
