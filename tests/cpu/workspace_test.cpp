@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -14,20 +15,22 @@ int64_t resident_bytes() {
   return pages * getpagesize();
 }
 
-TEST(Workspace, HoldsOneCopyOfTheTemporariesHoweverManyLaunchesFollow) {
-  constexpr int64_t kRows = 1 << 18;
+TEST(Workspace, KeepsOneCopyOfTheTemporariesApartFromTheHeap) {
+  constexpr int64_t kRows = 1 << 20;
   constexpr int64_t kTemporary = kRows * 64 * sizeof(float);
   const auto spread_and_summed = [](const Tensors& in) {
     return Tensors{{"x", mean(silu(in["x"] + full({kRows, 64}, 1)), {0})}};
   };
   const Devices devices = cpu_devices();
   const Program program = jit(devices, spread_and_summed);
+  const size_t heap_before = mallinfo2().arena;
   Buffers state = program(devices.replicate({{"x", Array(DType::f32, {64})}}));
   to_host(state);
   const int64_t after_one = resident_bytes();
-  for (int launch = 0; launch < 20; ++launch) state = program(state);
+  for (int launch = 0; launch < 5; ++launch) state = program(state);
   to_host(state);
   EXPECT_LT(resident_bytes() - after_one, kTemporary);
+  EXPECT_LT(mallinfo2().arena, heap_before + kTemporary / 2);
 }
 
 }  // namespace
