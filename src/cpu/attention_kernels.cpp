@@ -1,4 +1,4 @@
-// Self-attention in f32, which reads the queries, keys and values where their projection left them. A thread
+// Self-attention, which reads the queries, keys and values where their projection left them. A thread
 // takes one head of one picture, and keeps the scores of only a block of its queries, in the cache. The
 // backward pass works them out again.
 
@@ -20,6 +20,7 @@ namespace {
 constexpr int64_t kMostQueries = 256;
 
 // One head of one picture, in a call whose first input is [batch, tokens, 3, heads, features].
+template <class T>
 class Head {
  public:
   Head(const Call& call, int64_t number)
@@ -32,16 +33,16 @@ class Head {
         number_(number) {}
 
   // Its [tokens, features] in an array of [batch, tokens, parts, heads, features].
-  Matrix within(const Array& array, int part, int parts) const {
+  MatrixOf<T> within(const Array& array, int part, int parts) const {
     const int64_t step = parts * heads_ * features.count;
-    return {elements<float>(array) + number_ / heads_ * tokens.count * step +
+    return {elements<T>(array) + number_ / heads_ * tokens.count * step +
                 (part * heads_ + number_ % heads_) * features.count,
             step, 1};
   }
 
   // The softmax of the scores of some queries.
   void weigh(const Array& packed, Range queries, Matrix weights) const {
-    multiply({within(packed, 0, 3).from(queries.first, 0)}, within(packed, 1, 3).transposed(), weights,
+    multiply(Blocks{within(packed, 0, 3).from(queries.first, 0)}, within(packed, 1, 3).transposed(), weights,
              {{0, queries.count}, features, tokens});
     for (int64_t query = 0; query < queries.count; ++query) soften(weights.from(query, 0).first);
   }
@@ -64,15 +65,16 @@ class Head {
   int64_t number_;
 };
 
+template <class T>
 void attend_by_blocks(const Call& call) {
   for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
-    const Head head(call, number);
+    const Head<T> head(call, number);
     const Scratch scratch(head.block * head.row_step);
     const Matrix weights{scratch.at(0), head.row_step, 1};
     for (int64_t first = 0; first < head.tokens.count; first += head.block) {
       const Range queries = head.tokens.from(first, head.block);
       head.weigh(call.in[0], queries, weights);
-      multiply({weights}, head.within(call.in[0], 2, 3), head.within(call.out[0], 0, 1).from(first, 0),
+      multiply(Blocks{weights}, head.within(call.in[0], 2, 3), head.within(call.out[0], 0, 1).from(first, 0),
                {{0, queries.count}, head.tokens, head.features});
     }
   });
@@ -88,33 +90,42 @@ void through_softmax(const float* weights, float* gradient, int64_t count, float
 }
 
 // (packed, cotangent)
+template <class T>
 void attention_grad_by_blocks(const Call& call) {
   for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
-    const Head head(call, number);
+    const Head<T> head(call, number);
     const Scratch scratch(2 * head.block * head.row_step);
     const Matrix weights{scratch.at(0), head.row_step, 1};
     const Matrix by_scores = weights.from(head.block, 0);
+    const Scratch sums(2 * head.tokens.count * head.features.count);
+    const Matrix by_keys{sums.at(0), head.features.count, 1};
+    const Matrix by_values = by_keys.from(head.tokens.count, 0);
     const auto operand = [&](int part) { return head.within(call.in[0], part, 3); };
     const auto gradient = [&](int part) { return head.within(call.out[0], part, 3); };
     for (int64_t first = 0; first < head.tokens.count; first += head.block) {
       const Range queries = head.tokens.from(first, head.block);
       const Range rows{0, queries.count};
-      const Matrix cotangent = head.within(call.in[1], 0, 1).from(first, 0);
+      const MatrixOf<T> cotangent = head.within(call.in[1], 0, 1).from(first, 0);
       head.weigh(call.in[0], queries, weights);
-      multiply({weights.transposed()}, cotangent, gradient(2), {head.tokens, rows, head.features}, first > 0);
-      multiply({cotangent}, operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
+      multiply(Blocks{weights.transposed()}, cotangent, by_values, {head.tokens, rows, head.features},
+               first > 0);
+      multiply(Blocks{cotangent}, operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
       for (int64_t row = 0; row < rows.count; ++row)
         through_softmax(weights.from(row, 0).first, by_scores.from(row, 0).first, head.tokens.count,
                         head.scale);
-      multiply({by_scores}, operand(1), gradient(0).from(first, 0), {rows, head.tokens, head.features});
-      multiply({by_scores.transposed()}, operand(0).from(first, 0), gradient(1),
+      multiply(Blocks{by_scores}, operand(1), gradient(0).from(first, 0), {rows, head.tokens, head.features});
+      multiply(Blocks{by_scores.transposed()}, operand(0).from(first, 0), by_keys,
                {head.tokens, rows, head.features}, first > 0);
     }
+    copy_rows(by_keys, head.tokens.count, head.features.count, gradient(1));
+    copy_rows(by_values, head.tokens.count, head.features.count, gradient(2));
   });
 }
 
 Dict<Kernel> kernels() {
-  return {{"self_attention", attend_by_blocks}, {"self_attention_grad", attention_grad_by_blocks}};
+  return {
+      {"self_attention", by_type<attend_by_blocks<float>, attend_by_blocks<Bfloat16>>},
+      {"self_attention_grad", by_type<attention_grad_by_blocks<float>, attention_grad_by_blocks<Bfloat16>>}};
 }
 
 }  // namespace
@@ -132,8 +143,8 @@ Family attention_family() {
                               const graph::Values& in) -> std::optional<graph::Values> {
     const bool is_forward = node.kind() == Kind::self_attention;
     const Dims& settings = node.get<graph::Composite>().settings;
-    if (in.size() != (is_forward ? 1 : 3) || in[0].dtype() != DType::f32 ||
-        !(std::bit_cast<double>(settings[0]) > 0))
+    if (in.size() != (is_forward ? 1 : 3) || !has_kernels_for(in[0].dtype()) ||
+        suits_matrix_units(in[0].dtype()) || !(std::bit_cast<double>(settings[0]) > 0))
       return std::nullopt;
     return lower::custom_call({std::string(node.name()), settings},
                               is_forward ? in : graph::Values{in[0], in[2]}, node.shapes);

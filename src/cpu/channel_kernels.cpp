@@ -127,7 +127,7 @@ void activation_grad_of(const Call& call) {
           const float given = dy[i];
           // A ReLU stops even an infinite cotangent.
           const bool selects = kind.value == Activation::relu || kind.value == Activation::relu6;
-          const float cotangent = selects && slope == 0 ? 0 : given * slope;
+          const float cotangent = selects ? kept_if(slope > 0, given) : given * slope;
           dz[i] = cotangent;
           plain += cotangent;
           weighted += cotangent * centred;
@@ -191,7 +191,7 @@ void relu_grad_of(const Call& call) {
   const auto write = [&](auto second) {
     for_each_element(Rows(call.in[0]), [=](int64_t /*chunk*/, int64_t i, int64_t /*c*/) {
       const float cotangent = dy[i] + second(i);
-      dx[i] = y[i] > 0 ? cotangent : 0;
+      dx[i] = kept_if(y[i] > 0, cotangent);
     });
   };
   if (call.in.size() > 2) {

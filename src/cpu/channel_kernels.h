@@ -20,4 +20,10 @@ enum class Activation { none, relu, relu6, hard_swish, silu, gelu };
 ///   "sum_rows"         sums [groups, rows, channels], or the product of two such, to f32 [groups, channels]
 Dict<Kernel> channel_kernels();
 
+/// For those of them whose first result may be written over their cotangent.
+inline std::optional<size_t> cotangent_among_operands(Name target) {
+  static const Dict<size_t> places{{"activation_grad", 4}, {"channel_grad", 2}, {"relu_grad", 0}};
+  return places.contains(target) ? std::optional(places[target]) : std::nullopt;
+}
+
 }  // namespace sculler::cpu

@@ -124,16 +124,17 @@ std::optional<Tensor> as_winograd(const graph::Node& node, const graph::Values& 
   const bool gives_weight = node.kind() == Kind::convolution_weight_grad;
   const Dims& weight = gives_weight ? shape.dims : in[1].dims();
   const graph::Window plain{.size = {3, 3}, .pad_before = window.pad_before, .pad_after = window.pad_after};
-  if (to_settings(window) != to_settings(plain) || product_type(shape.dtype) != DType::f32 ||
+  if (to_settings(window) != to_settings(plain) || suits_matrix_units(shape.dtype) ||
       std::min(weight[0], weight[1]) < 16 || std::min(in[0].dim(1), in[0].dim(2)) < 3)
     return std::nullopt;
   const bool is_backward = node.kind() == Kind::convolution_input_grad;
   const auto padding = [&](int axis) {
     return is_backward ? 2 - window.pad_before[axis] : window.pad_before[axis];
   };
+  const DType dtype = kernel_type(shape.dtype);
   return cast(lower::custom_call(
                   {gives_weight ? "winograd_weight_grad" : "winograd", {padding(0), padding(1), is_backward}},
-                  {cast(in[0], DType::f32), cast(in[1], DType::f32)}, {{DType::f32, shape.dims}})[0],
+                  {cast(in[0], dtype), cast(in[1], dtype)}, {{dtype, shape.dims}})[0],
               shape.dtype);
 }
 
@@ -172,9 +173,9 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
     return graph::Values{*special};
   if (std::optional<Tensor> by_tiles = as_winograd(node, in)) return graph::Values{*by_tiles};
   const bool is_own =
-      window.groups == 1 && window.dilation == graph::Window().dilation && prefers_own_products();
+      window.groups == 1 && window.dilation == graph::Window().dilation && prefers_own_products(shape.dtype);
   if (!is_own && node.kind() == Kind::convolution_weight_grad) drop_unused_columns(in, window);
-  const std::optional<DType> sound = is_own ? DType::f32 : sound_type(node, in);
+  const std::optional<DType> sound = is_own ? kernel_type(shape.dtype) : sound_type(node, in);
   if (!sound) return std::nullopt;
   const DType dtype = *sound;
   const graph::Values results =
@@ -187,7 +188,13 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
 
 DType product_type(DType dtype) { return dtype == DType::bf16 && has_bfloat16() ? DType::bf16 : DType::f32; }
 
-bool prefers_own_products() { return !has_instructions(dnnl::cpu_isa::avx512_core); }
+bool prefers_own_products(DType dtype) {
+  return dtype == DType::bf16 ? !has_bfloat16() : !has_instructions(dnnl::cpu_isa::avx512_core);
+}
+
+bool suits_matrix_units(DType dtype) {
+  return dtype == DType::bf16 && has_instructions(dnnl::cpu_isa::avx512_core_amx);
+}
 
 bool has_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
 

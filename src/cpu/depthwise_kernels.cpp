@@ -5,7 +5,6 @@
 #include "base/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/epilogue.h"
-#include "cpu/lookahead.h"
 #include "graph/window.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -32,10 +31,7 @@ void copy_pixels(const From* from, int64_t from_step, To* to, int64_t to_step, i
                  int64_t channels) {
   if (from_step == channels && to_step == channels)
     channels *= std::exchange(pixels, std::min<int64_t>(pixels, 1));
-  for (int64_t x = 0; x < pixels; ++x, from += from_step, to += to_step) {
-#pragma omp simd
-    for (int64_t c = 0; c < channels; ++c) to[c] = from[c];
-  }
+  for (int64_t x = 0; x < pixels; ++x) copy_numbers(from + x * from_step, channels, to + x * to_step);
 }
 
 // The rows of all the pictures, in tasks that are short enough for sums in f32.
@@ -162,8 +158,8 @@ HWY_INLINE void look_ahead(Lookaheads& lookaheads, int64_t stride) {
   lookaheads = own;
 }
 
-template <int kWidth>
-void correlate_row(std::span<const Stretch> stretches, int64_t stride, const float* taps, float* out,
+template <int kWidth, class T>
+void correlate_row(std::span<const Stretch> stretches, int64_t stride, const float* taps, T* out,
                    int64_t outputs, int64_t pitch, Lookaheads&& lookaheads) {
   const int64_t step = stride * pitch;
   for (int64_t x = 0; x < outputs; x += kAbreast) {
@@ -195,15 +191,15 @@ void correlate(const Call& call, const Window& window, Window::Pair spread, bool
       taps[(is_mirrored ? count - 1 - tap : tap) * pitch + c] = *weight++;
   }
   const Epilogue finish = epilogue_of(call);
-  const bool fits_in_place = std::is_same_v<T, float> && pitch == dims[3] && dims[2] % kAbreast == 0;
+  const bool fits_in_place = pitch == dims[3] && dims[2] % kAbreast == 0;
   const Tasks tasks(dims);
   for_each_chunk(tasks.count, [&](int64_t task) {
     Lines<T> lines(call.in[0], window, dims, spread);
-    const Scratch sums((dims[2] + kAbreast) * pitch);
+    std::vector<T> padded(fits_in_place ? 0 : (dims[2] + kAbreast) * pitch, 0.F);
     const Range rows = tasks.rows.part(task, tasks.count);
     for (int64_t row = rows.first; row < rows.end(); ++row) {
       T* out = elements<T>(call.out[0]) + row * dims[2] * dims[3];
-      float* to = fits_in_place ? reinterpret_cast<float*>(out) : sums.at(0);
+      T* to = fits_in_place ? out : padded.data();
       with_stretch_width(window, [&](auto width) {
         const std::span stretches = lines.under(row, width);
         const int64_t turns = lines.turns();

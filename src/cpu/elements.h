@@ -15,10 +15,15 @@ inline constexpr int64_t kWidestVector = 16;
 /// A bfloat16 in memory. Arithmetic on it is in f32.
 class Bfloat16 {
  public:
-  Bfloat16(float value) {
+  Bfloat16(float value) { *this = value; }
+
+  // A temporary or a branch would keep GCC from vectorising a loop that stores one.
+  Bfloat16& operator=(float value) {
     const auto wide = std::bit_cast<uint32_t>(value);
     const uint32_t nearest_even = wide + 0x7FFF + (wide >> 16 & 1);
-    bits_ = ((wide & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : nearest_even) >> 16;
+    const uint32_t if_nan = -static_cast<uint32_t>(__builtin_isnan(value) != 0);
+    bits_ = (nearest_even | if_nan) >> 16;
+    return *this;
   }
 
   operator float() const { return std::bit_cast<float>(static_cast<uint32_t>(bits_) << 16); }

@@ -27,6 +27,11 @@ namespace sculler::cpu {
 /// For x up to 0. Below 2^-126 it gives 0.
 [[gnu::always_inline]] inline float exp_of_negative(float x) { return x < -87 ? 0 : exp_in_range(x); }
 
+/// `value` or 0. GCC would carry a plain choice on through a rounding to bf16, and then not vectorise it.
+[[gnu::always_inline]] inline float kept_if(bool condition, float value) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & -static_cast<uint32_t>(condition));
+}
+
 struct Activated {
   float value;
   float slope;
@@ -37,7 +42,7 @@ template <Activation kKind>
   if constexpr (kKind == Activation::none) {
     return {x, 1};
   } else if constexpr (kKind == Activation::relu) {
-    return {x < 0 ? 0 : x, x > 0 ? 1.F : 0.F};
+    return {kept_if(!(x < 0), x), x > 0 ? 1.F : 0.F};
   } else if constexpr (kKind == Activation::relu6) {
     return {x < 0 ? 0 : x > 6 ? 6 : x, ((x > 0) & (x < 6)) ? 1.F : 0.F};
   } else if constexpr (kKind == Activation::hard_swish) {

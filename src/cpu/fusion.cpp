@@ -32,7 +32,13 @@ bool takes_epilogue(const Node& node) {
   const std::string& target = node.get<CustomCall>().target;
   // What is added to a weight's gradient, whose first factor is transposed, is better left to XLA.
   if (target == "blocked_matmul") return node.get<CustomCall>().settings[0] == 0;
-  return target == "winograd" || target == "patch_convolution" || target == "depthwise_convolution";
+  return target == "winograd" || target == "patch_convolution" || target == "depthwise_convolution" ||
+         target == "depthwise_convolution_input_grad";
+}
+
+Tensor before_reshapes(Tensor x) {
+  while (Node::of(x).kind() == Kind::reshape) x = Node::of(x).inputs[0];
+  return x;
 }
 
 // The vector with a value for each channel that `x` repeats, in f32, or nothing.
@@ -54,7 +60,7 @@ class Follower {
         was = Node::of(was).inputs[0];
         continue;
       }
-      while (Node::of(now).kind() == Kind::reshape) now = Node::of(now).inputs[0];
+      now = before_reshapes(now);
       if (!takes_epilogue(Node::of(now)) || in[operand].rank() == 0 || now.dim(-1) != in[operand].dim(-1))
         return;
       source_ = &Node::of(now);
@@ -99,14 +105,34 @@ class Follower {
   Stages so_far_;
 };
 
-// Writing over a cotangent that nothing else needs saves fetching other memory only to replace it.
-std::optional<Values> in_place(const Node& node, const Values& in, const lower::Uses& uses) {
-  static const Dict<size_t> cotangents{{"activation_grad", 4}, {"channel_grad", 2}, {"relu_grad", 0}};
+// Writing over a cotangent that nothing else needs saves fetching other memory only to replace it. XLA would
+// copy one that has been reshaped, so the call takes it as it was.
+std::optional<Values> in_place(const Node& node, Values in, const lower::Uses& uses) {
   CustomCall call = node.get<CustomCall>();
-  if (!cotangents.contains(call.target)) return std::nullopt;
-  call.overwrites = cotangents[call.target];
-  if (uses.at(node.inputs[*call.overwrites]) > 1) return std::nullopt;
-  return lower::custom_call(call, in, node.shapes);
+  call.overwrites = cotangent_among_operands(call.target);
+  if (!call.overwrites || uses.at(node.inputs[*call.overwrites]) > 1) return std::nullopt;
+  const Dims& dims = node.shapes[0].dims;
+  std::vector<Shape> shapes = node.shapes;
+  if (const Tensor source = before_reshapes(in[*call.overwrites]);
+      source.rank() > 1 && source.dim(-1) == dims.back()) {
+    shapes[0] = source.shape();
+    for (Tensor& operand : in) operand = operand.dims() == dims ? reshape(operand, source.dims()) : operand;
+    in[*call.overwrites] = source;
+  }
+  Values results = lower::custom_call(call, in, shapes);
+  results[0] = reshape(results[0], dims);
+  return results;
+}
+
+// In bf16, XLA would add up a residual stream from its start again for each use.
+std::optional<Values> added_once(const Node& node, const Values& in, const lower::Uses& uses) {
+  const auto is_from_a_kernel = [](const Tensor& x) { return Node::of(x).kind() == Kind::custom_call; };
+  if (in[0].dtype() != DType::bf16 || in[0].rank() < 3 || uses.at(node.outputs()[0]) == 1 ||
+      std::ranges::none_of(in, is_from_a_kernel))
+    return std::nullopt;
+  const Values nothing = biased(full({in[0].dim(-1)}, 0));
+  return lower::custom_call({"channel_affine", {static_cast<int>(Activation::none)}},
+                            {in[0], nothing[0], nothing[1], nothing[2], in[1]}, node.shapes);
 }
 
 }  // namespace
@@ -120,8 +146,10 @@ lower::Lowerings fusions(const lower::Uses& uses) {
   const auto add = [&uses](const Node& node, const Values& in) -> Fused {
     if (const Tensor bias = by_channel(in[1]); !bias.empty())
       return Follower(node, in, 0, uses).with({.affine = biased(bias)});
-    const Fused first = Follower(node, in, 0, uses).with({.residual = in[1]});
-    return first ? first : Follower(node, in, 1, uses).with({.residual = in[0]});
+    for (const int side : {0, 1}) {
+      if (Fused fused = Follower(node, in, side, uses).with({.residual = in[1 - side]})) return fused;
+    }
+    return added_once(node, in, uses);
   };
   const auto multiply = [&uses](const Node& node, const Values& in) {
     return Follower(node, in, 0, uses).times(by_channel(in[1]));

@@ -36,16 +36,19 @@ Family attention_family();
 /// The three convolutions with a kernel for each channel, as "depthwise_" and the name of the node.
 Dict<Kernel> depthwise_kernels();
 
-/// "winograd" and "winograd_weight_grad", in f32, for at least 16 channels on each side.
+/// "winograd" and "winograd_weight_grad", for at least 16 channels on each side.
 Dict<Kernel> winograd_kernels();
 
-/// In f32: "blocked_matmul" of two matrices, and the three convolutions without groups or dilation, as
+/// "blocked_matmul" of two matrices, and the three convolutions without groups or dilation, as
 /// "patch_" and the name of the node.
 Dict<Kernel> patch_kernels();
 
 /// Whether to take those in place of oneDNN's. They are ahead with AVX2, and have not been measured with
-/// AVX-512.
-bool prefers_own_products();
+/// AVX-512, where they take only bf16 that oneDNN would need widened.
+bool prefers_own_products(DType dtype);
+
+/// Whether AMX multiplies this type, so much faster that neither Winograd's method nor our attention pays.
+bool suits_matrix_units(DType dtype);
 
 /// matmul. An operand that has just been transposed in its last two axes is read as it was.
 Tensor product(const Tensor& a, const Tensor& b);
@@ -58,6 +61,9 @@ const Dict<Kernel>& collective_kernels();
 
 /// The kernels take f32 and bf16. Other types are lowered portably.
 inline bool has_kernels_for(DType dtype) { return dtype == DType::f32 || dtype == DType::bf16; }
+
+/// The type in which a kernel is given numbers of any type but f64.
+inline DType kernel_type(DType dtype) { return has_kernels_for(dtype) ? dtype : DType::f32; }
 
 Dims to_settings(const graph::Window& window);
 graph::Window window_from(std::span<const int64_t> settings);

@@ -1,4 +1,5 @@
-// Products of f32 matrices on one thread. Highway compiles this header once for each instruction set.
+// Products of matrices on one thread, worked out in f32. Highway compiles this header once for each
+// instruction set.
 #if defined(SCULLER_CPU_MATRICES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULLER_CPU_MATRICES_INL
 #undef SCULLER_CPU_MATRICES_INL
@@ -8,74 +9,88 @@
 
 #include "base/arithmetic.h"
 #include "cpu/epilogue.h"
-#include "cpu/lookahead.h"
 #include "cpu/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 
 /// A left factor: a matrix, or else what `gather` writes to `scratch` a block at a time.
+template <class T>
 struct Blocks {
-  Matrix stored{};
+  MatrixOf<T> stored{};
   std::function<Matrix(Range rows, Range columns, float* scratch)> gather{};
 };
 
-HWY_INLINE void copy_floats(const float* from, int64_t count, float* to) {
-  if (count < kLanes) return static_cast<void>(std::copy_n(from, count, to));
-  for (int64_t i = 0; i < count - kLanes; i += kLanes) store(load(from + i), to + i);
-  store(load(from + count - kLanes), to + count - kLanes);
+template <class T>
+Blocks(MatrixOf<T>) -> Blocks<T>;
+
+/// Neither matrix is transposed.
+template <class From, class To>
+void copy_rows(MatrixOf<From> from, int64_t rows, int64_t columns, MatrixOf<To> to) {
+  for (int64_t i = 0; i < rows; ++i) copy_numbers(from.from(i, 0).first, columns, to.from(i, 0).first);
 }
 
-inline Matrix block_of(const Blocks& left, Range rows, Range columns, float* scratch) {
+template <class T>
+Matrix block_of(const Blocks<T>& left, Range rows, Range columns, float* scratch) {
   if (left.gather) return left.gather(rows, columns, scratch);
-  const Matrix block = left.stored.from(rows.first, columns.first);
-  if (block.column_step <= 256) return block;
-  // These columns of a transposed matrix lie so far apart that they would evict each other from the cache.
-  for (int64_t i = 0; i < columns.count; ++i)
-    copy_floats(block.from(0, i).first, rows.count, scratch + i * rows.count);
+  const MatrixOf<T> block = left.stored.from(rows.first, columns.first);
+  if constexpr (std::is_same_v<T, float>) {
+    // Columns that lie further apart would evict each other from the cache.
+    if (block.column_step <= 256) return block;
+  }
+  if (block.column_step == 1) {
+    copy_rows(block, rows.count, columns.count, Matrix{scratch, columns.count, 1});
+    return {scratch, columns.count, 1};
+  }
+  copy_rows(block.transposed(), columns.count, rows.count, Matrix{scratch, rows.count, 1});
   return {scratch, 1, rows.count};
 }
 
 // The last panel is filled up with zeros.
-inline void pack_panels(Matrix matrix, int64_t depth, int64_t width, float* panels) {
+template <class T>
+void pack_panels(MatrixOf<T> matrix, int64_t depth, int64_t width, float* panels) {
   const int64_t whole = width / kPanel * kPanel;
   if (whole < width) std::fill_n(panels + whole * depth, depth * kPanel, 0.F);
   if (matrix.column_step == 1) {
     for (int64_t k = 0; k < depth; ++k) {
-      const float* row = matrix.from(k, 0).first;
+      const T* row = matrix.from(k, 0).first;
       for (int64_t i = 0; i < whole; i += kPanel)
-        copy_floats(row + i, kPanel, panels + i * depth + k * kPanel);
+        copy_numbers(row + i, kPanel, panels + i * depth + k * kPanel);
       std::copy(row + whole, row + width, panels + whole * depth + k * kPanel);
     }
     return;
   }
   for (int64_t i = 0; i < width; ++i) {
-    const float* column = matrix.from(0, i).first;
+    const T* column = matrix.from(0, i).first;
     float* to = panels + i / kPanel * kPanel * depth + i % kPanel;
     for (int64_t k = 0; k < depth; ++k) to[k * kPanel] = column[k];
   }
 }
 
 // Only rows that lie end to end are asked for.
-inline Lookahead lookahead_for(Matrix matrix, Range rows, int64_t width, int64_t turns) {
+template <class T>
+Lookahead lookahead_for(MatrixOf<T> matrix, Range rows, int64_t width, int64_t turns) {
   if (matrix.column_step != 1 || matrix.row_step != width) return {};
   return {matrix.first, rows.first * width, rows.count * width, turns};
 }
 
-inline void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t depth, Matrix product,
-                          int64_t width, bool adds, Lookaheads& lookaheads) {
+// `added` may be null.
+template <class T>
+HWY_NOINLINE void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t depth, Matrix added,
+                                MatrixOf<T> product, int64_t width, Lookaheads& lookaheads) {
   Lookaheads look = lookaheads;  // A copy stays in registers.
   const auto take = [=](int64_t row, Vector low, Vector high) {
-    float* to = product.first + row * product.row_step;
+    const float* more = added.first + row * added.row_step;
+    T* to = product.first + row * product.row_step;
     if (width % kLanes == 0) {
-      store(adds ? low + load(to) : low, to);
-      if (width == kPanel) store(adds ? high + load(to + kLanes) : high, to + kLanes);
+      store(more ? low + load(more) : low, to);
+      if (width == kPanel) store(more ? high + load(more + kLanes) : high, to + kLanes);
       return;
     }
     std::array<float, kPanel> sums;
     store(low, sums.data());
     store(high, sums.data() + kLanes);
-    for (int64_t i = 0; i < width; ++i) to[i] = adds ? to[i] + sums[i] : sums[i];
+    for (int64_t i = 0; i < width; ++i) to[i] = more ? more[i] + sums[i] : sums[i];
   };
   if (width <= kLanes) {
     multiply_panel<1>(left, rows, panel, depth, take, look);
@@ -92,9 +107,10 @@ struct Part {
   Range columns;
 };
 
-/// Sets that part of `product`, whose rows are not strided, or else `adds` to it.
-inline void multiply(const Blocks& left, Matrix right, Matrix product, const Part& part, bool adds = false,
-                     const Epilogue& finish = {}) {
+/// Sets that part of `product`, whose rows are not strided, or else `adds` to one in f32.
+template <class Left, class Right, class Product>
+void multiply(const Blocks<Left>& left, MatrixOf<Right> right, MatrixOf<Product> product, const Part& part,
+              bool adds = false, const Epilogue& finish = {}) {
   constexpr int64_t kMostDepth = 6144 / kPanel;  // A panel stays in the first cache,
   constexpr int64_t kMostRows = 96;              // and a block of the left factor in the second.
   constexpr int64_t kMostColumns = 1024;
@@ -104,11 +120,23 @@ inline void multiply(const Blocks& left, Matrix right, Matrix product, const Par
   const int64_t highest = deepest * widest <= 32768 && part.rows.count > 1024 ? 48 : kMostRows;
   const Scratch panels(deepest * widest);
   const Scratch block(deepest * highest);
+  // Only whole sums are rounded.
+  constexpr bool kRounds = !std::is_same_v<Product, float>;
+  const Scratch unrounded(kRounds && deepest < part.depth.count ? part.rows.count * part.columns.count : 0);
+  const auto sums_from = [&](int64_t row, int64_t column) {
+    if constexpr (kRounds) {
+      return Matrix{unrounded.at(0), part.columns.count, 1}.from(row - part.rows.first,
+                                                                 column - part.columns.first);
+    } else {
+      return product.from(row, column);
+    }
+  };
   // A weight's gradient reads its way down the depth of both factors, and the others down their rows.
   const bool is_deep = part.depth.count > std::max(part.rows.count, deepest);
   Lookaheads next;
   for (int64_t k = part.depth.first; k < part.depth.end(); k += deepest) {
     const Range depth = part.depth.from(k, deepest);
+    const bool is_last = depth.end() == part.depth.end();
     for (int64_t column = part.columns.first; column < part.columns.end(); column += widest) {
       const int64_t width = part.columns.from(column, widest).count;
       const auto turns = [&](int64_t rows) {
@@ -129,11 +157,14 @@ inline void multiply(const Blocks& left, Matrix right, Matrix product, const Par
         }
         const Matrix factors = block_of(left, rows, depth, block.at(0));
         for (int64_t i = 0; i < width; i += kPanel) {
-          multiply_into(factors, rows.count, panels.at(i * depth.count), depth.count,
-                        product.from(row, column + i), std::min(kPanel, width - i),
-                        adds || k > part.depth.first, next);
+          const Matrix added = adds || k > part.depth.first ? sums_from(row, column + i) : Matrix{};
+          const auto into = [&](auto to) {
+            multiply_into(factors, rows.count, panels.at(i * depth.count), depth.count, added, to,
+                          std::min(kPanel, width - i), next);
+          };
+          is_last ? into(product.from(row, column + i)) : into(sums_from(row, column + i));
         }
-        if (finish && depth.end() == part.depth.end()) finish(rows, {column, width});
+        if (finish && is_last) finish(rows, {column, width});
       }
     }
   }

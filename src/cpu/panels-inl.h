@@ -1,5 +1,5 @@
-// The innermost loop of sculler's own products in f32. Highway compiles this header once for each instruction
-// set.
+// Vectors, and the innermost loop of sculler's own products. Highway compiles this header once for each
+// instruction set.
 #if defined(SCULLER_CPU_PANELS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULLER_CPU_PANELS_INL
 #undef SCULLER_CPU_PANELS_INL
@@ -12,6 +12,7 @@
 
 #include "cpu/elements.h"
 #include "cpu/functions.h"
+#include "cpu/lookahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
@@ -31,6 +32,30 @@ inline constexpr int kSumRows = kLanes == 16 ? 8 : 6;
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector vector, float* to) { hn::StoreU(vector, Floats(), to); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+
+inline constexpr hn::RebindToUnsigned<Floats> kBits;
+inline constexpr hn::Rebind<uint16_t, Floats> kHalves;
+
+HWY_INLINE Vector load(const Bfloat16* from) {
+  const auto halves = hn::LoadU(kHalves, reinterpret_cast<const uint16_t*>(from));
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(kBits, halves)));
+}
+
+/// Rounds as Bfloat16 does.
+HWY_INLINE void store(Vector vector, Bfloat16* to) {
+  const auto wide = hn::BitCast(kBits, vector);
+  const auto nearest_even = wide + hn::Set(kBits, 0x7FFF) + (hn::ShiftRight<16>(wide) & hn::Set(kBits, 1));
+  const auto if_nan = hn::BitCast(kBits, hn::VecFromMask(Floats(), hn::IsNaN(vector)));
+  const auto narrow = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<16>(nearest_even | if_nan));
+  hn::StoreU(hn::DemoteTo(kHalves, narrow), kHalves, reinterpret_cast<uint16_t*>(to));
+}
+
+template <class From, class To>
+HWY_INLINE void copy_numbers(const From* from, int64_t count, To* to) {
+  if (count < kLanes) return static_cast<void>(std::copy_n(from, count, to));
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) store(load(from + i), to + i);
+  store(load(from + count - kLanes), to + count - kLanes);
+}
 
 /// Replaces whole vectors of scores by e^(factor (score - the largest)), and returns their sum.
 HWY_INLINE float exponentiate(float* scores, int64_t count, float factor) {
@@ -58,26 +83,25 @@ class Scratch {
 };
 
 /// One of the two steps is 1.
-struct Matrix {
-  float* first;
+template <class T>
+struct MatrixOf {
+  T* first;
   int64_t row_step;
   int64_t column_step;
 
-  Matrix from(int64_t row, int64_t column) const {
+  MatrixOf from(int64_t row, int64_t column) const {
     return {first + row * row_step + column * column_step, row_step, column_step};
   }
 
-  Matrix transposed() const { return {first, column_step, row_step}; }
+  MatrixOf transposed() const { return {first, column_step, row_step}; }
 };
 
-struct Nothing {
-  void operator()() const {}
-};
+using Matrix = MatrixOf<float>;
 
 /// Multiplies some rows by the first kVectors of a panel. The others' sums are 0.
-template <int kRows, int kVectors, class Take, class Meanwhile>
+template <int kRows, int kVectors, class Take>
 HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right, int64_t depth,
-                              const Take& take, Meanwhile& meanwhile) {
+                              const Take& take, Lookaheads& look) {
   Vector sums[kRows][2];
   for (auto& row : sums) row[0] = row[1] = hn::Zero(Floats());
   const float* column = left.from(first_row, 0).first;
@@ -92,7 +116,7 @@ HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right
   };
   for (int64_t pairs = depth / 2; pairs > 0; --pairs) {
     add_products();
-    meanwhile();
+    look();
     add_products();
   }
   if (depth % 2 != 0) add_products();
@@ -101,14 +125,14 @@ HWY_INLINE void multiply_rows(Matrix left, int64_t first_row, const float* right
 }
 
 /// Multiplies [rows, depth] by a panel, and gives `take` each row's number and its two vectors. Each sum is
-/// made in the same order, whatever `rows` is. `meanwhile` is called for every second step of the depth.
-template <int kVectors = 2, int kRows = kSumRows, class Take, class Meanwhile = Nothing>
+/// made in the same order, whatever `rows` is. `look` takes a turn for every second step of the depth.
+template <int kVectors = 2, int kRows = kSumRows, class Take>
 HWY_INLINE void multiply_panel(Matrix left, int64_t rows, const float* right, int64_t depth, const Take& take,
-                               Meanwhile&& meanwhile = {}, int64_t row = 0) {
+                               Lookaheads& look, int64_t row = 0) {
   for (; row + kRows <= rows; row += kRows)
-    multiply_rows<kRows, kVectors>(left, row, right, depth, take, meanwhile);
+    multiply_rows<kRows, kVectors>(left, row, right, depth, take, look);
   if constexpr (kRows > 1)
-    multiply_panel<kVectors, (kRows > 4 ? 4 : kRows / 2)>(left, rows, right, depth, take, meanwhile, row);
+    multiply_panel<kVectors, (kRows > 4 ? 4 : kRows / 2)>(left, rows, right, depth, take, look, row);
 }
 
 }  // namespace sculler::cpu::HWY_NAMESPACE

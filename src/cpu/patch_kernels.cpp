@@ -1,4 +1,4 @@
-// Products in f32, and convolutions as products with a matrix of patches that is never stored whole.
+// Products, and convolutions as products with a matrix of patches that is never stored whole.
 
 #include "cpu/elements.h"
 #include "graph/window.h"
@@ -16,56 +16,56 @@ namespace {
 /// With fewer, packing the right factor on each thread costs too much.
 constexpr int64_t kFewestRows = 128;
 
-void multiply_on_all_threads(const Blocks& left, Matrix right, float* product, int64_t rows, int64_t depth,
-                             int64_t columns, const Epilogue& finish) {
+template <class Left, class Right, class Product>
+void multiply_on_all_threads(const Blocks<Left>& left, MatrixOf<Right> right, Product* product, int64_t rows,
+                             int64_t depth, int64_t columns, const Epilogue& finish) {
   // A weight's gradient is small and deep. Each thread sums a part of the depth by itself.
   const int64_t size = rows * columns;
   if (const int64_t parts = kernel_threads(); depth >= 2 * parts * std::max({rows, columns, kFewestRows})) {
     const Scratch sums(parts * size);
     for_each_chunk(parts, [&](int64_t i) {
-      multiply(left, right, {sums.at(i * size), columns, 1},
+      multiply(left, right, Matrix{sums.at(i * size), columns, 1},
                {{0, rows}, Range{0, depth}.part(i, parts), {0, columns}});
     });
     return for_each_chunk(rows, [&](int64_t row) {
-      float* to = product + row * columns;
-      copy_floats(sums.at(row * columns), columns, to);
+      float* total = sums.at(row * columns);
       for (int64_t i = 1; i < parts; ++i)
-        std::transform(to, to + columns, sums.at(i * size + row * columns), to, std::plus());
+        std::transform(total, total + columns, total + i * size, total, std::plus());
+      copy_numbers(total, columns, product + row * columns);
       finish({row, 1}, {0, columns});
     });
   }
   Shares(rows, ceil_div(columns, kPanel), std::max(kFewestRows, columns / kernel_threads()))
       .run([&](int64_t /*share*/, Range own, Range panels) {
-        multiply(left, right, {product, columns, 1},
+        multiply(left, right, MatrixOf<Product>{product, columns, 1},
                  {own, {0, depth}, Range{0, columns}.from(panels.first * kPanel, panels.count * kPanel)},
                  /*adds=*/false, finish);
       });
 }
 
 // The first two settings say which operands are transposed.
+template <class T>
 void multiply_blocks(const Call& call) {
   const auto factor = [&](int which) {
-    const Matrix stored{elements<float>(call.in[which]), call.in[which].dims()[1], 1};
+    const MatrixOf<T> stored{elements<T>(call.in[which]), call.in[which].dims()[1], 1};
     return call.settings[which] != 0 ? stored.transposed() : stored;
   };
   const Dims& dims = call.out[0].dims();
-  multiply_on_all_threads({factor(0)}, factor(1), elements<float>(call.out[0]), dims[0],
+  multiply_on_all_threads(Blocks<T>{factor(0)}, factor(1), elements<T>(call.out[0]), dims[0],
                           call.in[0].size() / dims[0], dims[1], epilogue_of(call));
 }
 
 // A row for each output pixel, of what its window covers: [height, width, channels].
 class Patches {
  public:
-  Patches(const Call& call, const Array& input, const Dims& output)
-      : window_(window_from(call.settings)),
-        pixels_(elements<float>(input)),
-        in_(input.dims()),
-        out_(output) {}
+  Patches(const Call& call, Dims input, Dims output)
+      : window_(window_from(call.settings)), in_(std::move(input)), out_(std::move(output)) {}
 
   int64_t rows() const { return out_[0] * out_[1] * out_[2]; }
   int64_t columns() const { return window_.size[0] * window_.size[1] * in_[3]; }
 
-  // Calls `visit` for each stretch of a block that lies within the pictures, with its place in the block.
+  // Calls `visit` for each stretch of a block that lies within the pictures: its place there, its length, and
+  // its place in the block.
   template <class Visit>
   void for_each_stretch(Range rows, Range columns, const Visit& visit) const {
     const int64_t line = window_.size[1] * in_[3];
@@ -76,7 +76,7 @@ class Patches {
       const int64_t top = row / out_[2] % out_[1] * window_.stride[0] - window_.pad_before[0];
       const int64_t end_line = std::min(ceil_div(columns.end(), line), in_[1] - top);
       for (int64_t tap = std::max(columns.first / line, -top); tap < end_line; ++tap) {
-        float* pixels = pixels_ + (row / out_[2] / out_[1] * in_[1] + top + tap) * length;
+        const int64_t pixels = (row / out_[2] / out_[1] * in_[1] + top + tap) * length;
         const int64_t least = std::max<int64_t>(0, columns.first - tap * line);
         const int64_t most = std::min(line, columns.end() - tap * line);
         int64_t left = xs.first * step - window_.pad_before[1] * in_[3];
@@ -91,29 +91,29 @@ class Patches {
     }
   }
 
-  Matrix block(Range rows, Range columns, float* scratch) const {
+  template <class T>
+  Matrix block(const T* pixels, Range rows, Range columns, float* scratch) const {
     std::fill_n(scratch, rows.count * columns.count, 0.F);
-    for_each_stretch(rows, columns, [scratch](const float* from, int64_t count, int64_t place) {
-      copy_floats(from, count, scratch + place);
+    for_each_stretch(rows, columns, [=](int64_t from, int64_t count, int64_t place) {
+      copy_numbers(pixels + from, count, scratch + place);
     });
     return {scratch, columns.count, 1};
   }
 
  private:
   graph::Window window_;
-  float* pixels_;
   Dims in_, out_;
 };
 
 // Calls `visit` with each weight, and its place in [columns of the patches, outputs].
-template <class Visit>
+template <class T, class Visit>
 void for_each_weight(const Array& weight, const Visit& visit) {
   constexpr int64_t kOutputsAtOnce = 16;
   const Dims& dims = weight.dims();
   for_each_chunk(ceil_div(dims[0], kOutputsAtOnce), [&, inputs = dims[1],
                                                      taps = dims[2] * dims[3]](int64_t chunk) {
     const Range outputs = Range{0, dims[0]}.from(chunk * kOutputsAtOnce, kOutputsAtOnce);
-    float* values = elements<float>(weight);
+    T* values = elements<T>(weight);
     for (int64_t input = 0; input < inputs; ++input) {
       for (int64_t tap = 0; tap < taps; ++tap) {
         for (int64_t output = outputs.first; output < outputs.end(); ++output)
@@ -123,65 +123,77 @@ void for_each_weight(const Array& weight, const Visit& visit) {
   });
 }
 
+template <class T>
 Scratch weights_by_column(const Array& weight) {
   Scratch matrix(weight.size());
-  for_each_weight(weight, [to = matrix.at(0)](float value, int64_t place) { to[place] = value; });
+  for_each_weight<T>(weight, [to = matrix.at(0)](float value, int64_t place) { to[place] = value; });
   return matrix;
 }
 
+template <class T>
 void convolve_patches(const Call& call) {
   const Dims& dims = call.out[0].dims();
-  const Patches patches(call, call.in[0], dims);
-  const Scratch weights = weights_by_column(call.in[1]);
-  multiply_on_all_threads({.gather = std::bind_front(&Patches::block, &patches)}, {weights.at(0), dims[3], 1},
-                          elements<float>(call.out[0]), patches.rows(), patches.columns(), dims[3],
-                          epilogue_of(call));
+  const Patches patches(call, call.in[0].dims(), dims);
+  const Scratch weights = weights_by_column<T>(call.in[1]);
+  multiply_on_all_threads(
+      Blocks<float>{.gather = std::bind_front(&Patches::block<T>, &patches, elements<T>(call.in[0]))},
+      Matrix{weights.at(0), dims[3], 1}, elements<T>(call.out[0]), patches.rows(), patches.columns(), dims[3],
+      epilogue_of(call));
 }
 
+template <class T>
 void patches_weight_grad(const Call& call) {
   const Dims& dims = call.in[1].dims();
-  const Patches patches(call, call.in[0], dims);
+  const Patches patches(call, call.in[0].dims(), dims);
   const Scratch sums(call.out[0].size());
   const auto transposed = [&](Range taps, Range pixels, float* scratch) {
-    return patches.block(pixels, taps, scratch).transposed();
+    return patches.block(elements<T>(call.in[0]), pixels, taps, scratch).transposed();
   };
-  multiply_on_all_threads({.gather = transposed}, {elements<float>(call.in[1]), dims[3], 1}, sums.at(0),
-                          patches.columns(), patches.rows(), dims[3], epilogue_of(call));
-  for_each_weight(call.out[0], [from = sums.at(0)](float& value, int64_t place) { value = from[place]; });
+  multiply_on_all_threads(Blocks<float>{.gather = transposed},
+                          MatrixOf<T>{elements<T>(call.in[1]), dims[3], 1}, sums.at(0), patches.columns(),
+                          patches.rows(), dims[3], epilogue_of(call));
+  for_each_weight<T>(call.out[0], [from = sums.at(0)](T& value, int64_t place) { value = from[place]; });
 }
 
-// Patches overlap, so a thread takes whole pictures.
+// Patches overlap, so a thread takes whole pictures, and adds them up in f32.
+template <class T>
 void patches_input_grad(const Call& call) {
   constexpr int64_t kRowsAtOnce = 384;
   const Dims& dims = call.in[0].dims();
-  const Patches patches(call, call.out[0], dims);
-  const Scratch weights = weights_by_column(call.in[1]);
+  const Patches patches(call, call.out[0].dims(), dims);
+  const Scratch weights = weights_by_column<T>(call.in[1]);
   const Range columns{0, patches.columns()};
-  const int64_t parts = std::min<int64_t>(dims[0], kernel_threads());
-  for_each_chunk(parts, [&](int64_t part) {
-    const Range pictures = Range{0, dims[0]}.part(part, parts);
-    std::ranges::fill(call.out[0].rows(pictures.first, pictures.count).values<float>(), 0.F);
-    const Range all{pictures.first * dims[1] * dims[2], pictures.count * dims[1] * dims[2]};
-    const int64_t most = ceil_div(all.count, ceil_div(all.count, kRowsAtOnce));
+  const int64_t pixels = dims[1] * dims[2];
+  const int64_t size = call.out[0].size() / dims[0];
+  const int64_t at_once = std::clamp<int64_t>(kRowsAtOnce / pixels, 1, ceil_div(dims[0], kernel_threads()));
+  const int64_t most = ceil_div(at_once * pixels, ceil_div(at_once * pixels, kRowsAtOnce));
+  for_each_chunk(ceil_div(dims[0], at_once), [&](int64_t chunk) {
+    const Range pictures = Range{0, dims[0]}.from(chunk * at_once, at_once);
+    const MatrixOf<T> cotangent{elements<T>(call.in[0]) + pictures.first * pixels * dims[3], dims[3], 1};
     const Scratch gradients(most * columns.count);
-    for (int64_t row = all.first; row < all.end(); row += most) {
-      const Range rows = all.from(row, most);
-      multiply({{elements<float>(call.in[0]) + row * dims[3], dims[3], 1}}, {weights.at(0), 1, dims[3]},
-               {gradients.at(0), columns.count, 1}, {{0, rows.count}, {0, dims[3]}, columns});
-      patches.for_each_stretch(rows, columns,
-                               [from = gradients.at(0)](float* to, int64_t count, int64_t place) {
+    const Scratch sums(pictures.count * size);
+    std::fill_n(sums.at(0), pictures.count * size, 0.F);
+    for (int64_t row = 0; row < pictures.count * pixels; row += most) {
+      const Range rows = Range{0, pictures.count * pixels}.from(row, most);
+      multiply(Blocks<T>{cotangent.from(row, 0)}, Matrix{weights.at(0), 1, dims[3]},
+               Matrix{gradients.at(0), columns.count, 1}, {{0, rows.count}, {0, dims[3]}, columns});
+      patches.for_each_stretch(
+          rows, columns,
+          [from = gradients.at(0), to = sums.at(0)](int64_t first, int64_t count, int64_t place) {
 #pragma omp simd
-                                 for (int64_t i = 0; i < count; ++i) to[i] += from[place + i];
-                               });
+            for (int64_t i = 0; i < count; ++i) to[first + i] += from[place + i];
+          });
     }
+    copy_numbers(sums.at(0), pictures.count * size, elements<T>(call.out[0]) + pictures.first * size);
   });
 }
 
 Dict<Kernel> kernels() {
-  return {{"blocked_matmul", multiply_blocks},
-          {"patch_convolution", convolve_patches},
-          {"patch_convolution_input_grad", patches_input_grad},
-          {"patch_convolution_weight_grad", patches_weight_grad}};
+  return {
+      {"blocked_matmul", by_type<multiply_blocks<float>, multiply_blocks<Bfloat16>>},
+      {"patch_convolution", by_type<convolve_patches<float>, convolve_patches<Bfloat16>>},
+      {"patch_convolution_input_grad", by_type<patches_input_grad<float>, patches_input_grad<Bfloat16>>},
+      {"patch_convolution_weight_grad", by_type<patches_weight_grad<float>, patches_weight_grad<Bfloat16>>}};
 }
 
 }  // namespace

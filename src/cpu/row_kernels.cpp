@@ -17,25 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vector read(const float* from) { return load(from); }
-HWY_INLINE void write(Vector vector, float* to) { store(vector, to); }
-
-constexpr hn::RebindToUnsigned<Floats> kBits;
-constexpr hn::Rebind<uint16_t, Floats> kHalves;
-
-HWY_INLINE Vector read(const Bfloat16* from) {
-  const auto halves = hn::LoadU(kHalves, reinterpret_cast<const uint16_t*>(from));
-  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(kBits, halves)));
-}
-
-// Rounds as Bfloat16 does.
-HWY_INLINE void write(Vector vector, Bfloat16* to) {
-  const auto wide = hn::BitCast(kBits, hn::IfThenElse(hn::IsNaN(vector), splat(NAN), vector));
-  const auto nearest_even = wide + hn::Set(kBits, 0x7FFF) + (hn::ShiftRight<16>(wide) & hn::Set(kBits, 1));
-  const auto narrow = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<16>(nearest_even));
-  hn::StoreU(hn::DemoteTo(kHalves, narrow), kHalves, reinterpret_cast<uint16_t*>(to));
-}
-
 // The vectors of a row. The last one overlaps the one before, in place of a slow tail.
 class Row {
  public:
@@ -104,11 +85,11 @@ auto standardizing(const Call& call, Row row) {
   const Vector eps = splat(std::bit_cast<double>(call.settings[0]));
   return std::pair(
       [=](int64_t first, Norm& norm) {
-        norm.mean = row.mean([=](int64_t at) { return read(x + first + at); });
+        norm.mean = row.mean([=](int64_t at) { return load(x + first + at); });
       },
       [=](int64_t first, Norm& norm) {
         const Vector variance = row.mean([=](int64_t at) {
-          const Vector centred = read(x + first + at) - norm.mean;
+          const Vector centred = load(x + first + at) - norm.mean;
           return centred * centred;
         });
         norm.factor = splat(1 / std::sqrt(hn::GetLane(variance + eps)));
@@ -128,7 +109,7 @@ void layer_norm_of(const Call& call) {
     const auto [find_mean, find_factor] = standardizing<T>(call, row);
     in_stages<Norm>(rows, chunk, find_mean, find_factor, [=](int64_t first, const Norm norm) {
       row.each([=](int64_t at, int64_t /*apart*/) {
-        write((read(x + first + at) - norm.mean) * norm.factor * load(weight + at) + load(bias + at),
+        store((load(x + first + at) - norm.mean) * norm.factor * load(weight + at) + load(bias + at),
               y + first + at);
       });
     });
@@ -150,16 +131,16 @@ void layer_norm_grad_of(const Call& call) {
     const std::array by_parameter{totals.data(), &totals[row.padded()]};
     const auto [find_mean, find_factor] = standardizing<T>(call, row);
     const auto find_gradient = [=](int64_t first, Norm& norm) {
-      const auto scaled = [=](int64_t at) { return read(dy + first + at) * load(weight + at); };
+      const auto scaled = [=](int64_t at) { return load(dy + first + at) * load(weight + at); };
       norm.offset = row.mean(scaled);
       norm.slope =
-          norm.factor * row.mean([=](int64_t at) { return scaled(at) * (read(x + first + at) - norm.mean); });
+          norm.factor * row.mean([=](int64_t at) { return scaled(at) * (load(x + first + at) - norm.mean); });
     };
     in_stages<Norm>(rows, chunk, find_mean, find_factor, find_gradient, [=](int64_t first, const Norm norm) {
       row.each([=](int64_t at, int64_t apart) {
-        const Vector standard = (read(x + first + at) - norm.mean) * norm.factor;
-        const Vector cotangent = read(dy + first + at);
-        write((cotangent * load(weight + at) - norm.offset - standard * norm.slope) * norm.factor,
+        const Vector standard = (load(x + first + at) - norm.mean) * norm.factor;
+        const Vector cotangent = load(dy + first + at);
+        store((cotangent * load(weight + at) - norm.offset - standard * norm.slope) * norm.factor,
               dx + first + at);
         store(load(by_parameter[0] + apart) + cotangent * standard, by_parameter[0] + apart);
         store(load(by_parameter[1] + apart) + cotangent, by_parameter[1] + apart);
@@ -185,9 +166,9 @@ void softmax_of(const Call& call) {
     float* powers = scratch.at(0);
     for (const int64_t first : rows.starts(chunk)) {
       std::fill_n(powers + row.padded() - kLanes, kLanes, -INFINITY);
-      row.each([=](int64_t at, int64_t /*apart*/) { store(read(x + first + at), powers + at); });
+      row.each([=](int64_t at, int64_t /*apart*/) { store(load(x + first + at), powers + at); });
       const Vector share = splat(1 / exponentiate(powers, row.padded(), 1));
-      row.each([=](int64_t at, int64_t /*apart*/) { write(load(powers + at) * share, y + first + at); });
+      row.each([=](int64_t at, int64_t /*apart*/) { store(load(powers + at) * share, y + first + at); });
     }
   });
 }
@@ -202,9 +183,9 @@ void softmax_grad_of(const Call& call) {
     const T* dy = elements<T>(call.in[1]);
     T* dx = elements<T>(call.out[0]);
     for (const int64_t first : rows.starts(chunk)) {
-      const Vector mean = row.total([=](int64_t at) { return read(y + first + at) * read(dy + first + at); });
+      const Vector mean = row.total([=](int64_t at) { return load(y + first + at) * load(dy + first + at); });
       row.each([=](int64_t at, int64_t /*apart*/) {
-        write(read(y + first + at) * (read(dy + first + at) - mean), dx + first + at);
+        store(load(y + first + at) * (load(dy + first + at) - mean), dx + first + at);
       });
     }
   });

@@ -8,7 +8,6 @@
 #include "base/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/epilogue.h"
-#include "cpu/lookahead.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/winograd_kernels.cpp"
@@ -105,10 +104,11 @@ int64_t channel_in(int64_t column, int64_t channels) {
 }
 
 // Pictures, as the squares that the tiles of an output cover.
+template <class T>
 class Tiles {
  public:
   Tiles(const Array& pictures, const Dims& output, int64_t top = 0, int64_t left = 0)
-      : pixels_(elements<float>(pictures)),
+      : pixels_(elements<T>(pictures)),
         dims_(pictures.dims()),
         down_(ceil_div(output[1], kTile)),
         across_(ceil_div(output[2], kTile)),
@@ -138,11 +138,11 @@ class Tiles {
 
   // `outside` stands for the pixels beyond the picture's edges.
   template <int kSide>
-  std::array<float*, kSide * kSide> square(int64_t tile, float* outside) const {
+  std::array<T*, kSide * kSide> square(int64_t tile, T* outside) const {
     const int64_t top = tile / across_ % down_ * kTile - top_;
     const int64_t left = tile % across_ * kTile - left_;
     const int64_t picture = tile / across_ / down_;
-    std::array<float*, kSide * kSide> pixels;
+    std::array<T*, kSide * kSide> pixels;
     for (int64_t y = top, i = 0; y < top + kSide; ++y) {
       for (int64_t x = left; x < left + kSide; ++x, ++i) {
         const bool is_inside = y >= 0 && y < dims_[1] && x >= 0 && x < dims_[2];
@@ -153,7 +153,7 @@ class Tiles {
   }
 
  private:
-  float* pixels_;
+  T* pixels_;
   Dims dims_;
   int64_t down_, across_, top_, left_;
 };
@@ -185,15 +185,35 @@ class Planes {
   Scratch floats_;
 };
 
+// In each plane, [rows, depth] by a panel.
+HWY_NOINLINE void multiply_planes(const Planes& left, int64_t rows, const Planes& right, int64_t depth,
+                                  const Planes& products, Lookaheads& lookaheads) {
+  Lookaheads look = lookaheads;  // A copy stays in registers.
+  for (int plane = 0; plane < kPlanes; ++plane)
+    multiply_panel({left.at(plane, 0), depth, 1}, rows, right.at(plane, 0), depth, products.rows_of(plane),
+                   look);
+  lookaheads = look;
+}
+
+// In each plane, the transpose of the panel at `place` by another.
+HWY_NOINLINE void multiply_transposed_planes(const Planes& left, int64_t place, const Planes& right,
+                                             int64_t depth, const Planes& products, Lookaheads& lookaheads) {
+  Lookaheads look = lookaheads;
+  for (int plane = 0; plane < kPlanes; ++plane)
+    multiply_panel({left.at(plane, place), 1, kPanel}, kPanel, right.at(plane, 0), depth,
+                   products.rows_of(plane), look);
+  lookaheads = look;
+}
+
 // Transforms the squares of some tiles. `place_of` takes a tile's number among them, and a place in the
 // panels.
-template <int kSide, Line<kSpan> (*kApply)(const Line<kSide>&), class PlaceOf>
-void transform_tiles(const Tiles& tiles, Range block, Range columns, const Planes& planes,
+template <int kSide, Line<kSpan> (*kApply)(const Line<kSide>&), class T, class PlaceOf>
+void transform_tiles(const Tiles<T>& tiles, Range block, Range columns, const Planes& planes,
                      const PlaceOf& place_of) {
   const int64_t channels = tiles.channels();
-  std::vector<float> zeros(channels);
+  std::vector<T> zeros(channels, 0.F);
   for (int64_t i = 0; i < block.count; ++i) {
-    const std::array pixels = tiles.square<kSide>(block.first + i, zeros.data());
+    const std::array pixels = tiles.template square<kSide>(block.first + i, zeros.data());
     for (int64_t column = columns.first; column < columns.end(); column += kLanes) {
       both_ways<kSide, kSpan, kApply>(
           [&, channel = channel_at(column, channels)](int pixel) { return load(pixels[pixel] + channel); },
@@ -203,22 +223,23 @@ void transform_tiles(const Tiles& tiles, Range block, Range columns, const Plane
 }
 
 // [panels of outputs, inputs, taps, kPanel]. For an input's gradient, the two swap and the taps are mirrored.
+template <class T>
 Scratch packed_weights(const Array& weight, bool is_backward) {
   const int64_t outputs = weight.dims()[is_backward ? 1 : 0];
   const int64_t inputs = weight.dims()[is_backward ? 0 : 1];
   const int64_t panels = ceil_div(outputs, kPanel);
   Scratch packed(panels * inputs * kTaps * kPanel);
   for_each_chunk(panels, [&](int64_t panel) {
-    std::array<const float*, kPanel> sources;
+    std::array<const T*, kPanel> sources;
     for (int64_t i = 0; i < kPanel; ++i) {
-      sources[i] = elements<float>(weight) +
+      sources[i] = elements<T>(weight) +
                    channel_in(panel * kPanel + i, outputs) * (is_backward ? kTaps : inputs * kTaps);
     }
     float* to = packed.at(panel * inputs * kTaps * kPanel);
     for (int64_t input = 0; input < inputs; ++input) {
       for (int64_t tap = 0; tap < kTaps; ++tap) {
         const int64_t place = is_backward ? input * outputs * kTaps + kTaps - 1 - tap : input * kTaps + tap;
-        for (const float* source : sources) *to++ = source[place];
+        for (const T* source : sources) *to++ = source[place];
       }
     }
   });
@@ -226,7 +247,8 @@ Scratch packed_weights(const Array& weight, bool is_backward) {
 }
 
 // One thread's share of a convolution.
-void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Range tiles, Range panels,
+template <class T>
+void convolve_part(const Tiles<T>& in, const Scratch& weights, const Tiles<T>& out, Range tiles, Range panels,
                    const Epilogue& epilogue) {
   const int64_t depth = in.channels();
   const int64_t blocks = ceil_div(tiles.count, kBlockTiles);
@@ -234,14 +256,15 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
   const Planes inputs(most * depth);
   const Planes filters(depth * kPanel);
   const Planes products(most * kPanel);
-  const Scratch outside(out.channels());
-  std::vector<std::array<float*, kTile * kTile>> outputs(most);
+  std::vector<T> outside(out.channels(), 0.F);
+  std::vector<std::array<T*, kTile * kTile>> outputs(most);
   for (int64_t done = 0; done < tiles.count; done += most) {
     const Range block = tiles.from(tiles.first + done, most);
     transform_tiles<kSpan, spread>(in, block, {0, depth}, inputs, [depth](int64_t tile, int64_t column) {
       return tile * depth + channel_at(column, depth);
     });
-    for (int64_t i = 0; i < block.count; ++i) outputs[i] = out.square<kTile>(block.first + i, outside.at(0));
+    for (int64_t i = 0; i < block.count; ++i)
+      outputs[i] = out.template square<kTile>(block.first + i, outside.data());
 
     const Range next = tiles.from(block.end(), most);
     const int64_t turns = panels.count * kPlanes * (block.count / kSumRows) * (depth / 2);
@@ -252,10 +275,7 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
         both_ways<3, kSpan, evaluated<3>>([taps](int tap) { return load(taps + tap * kPanel); },
                                           filters.writer(place));
       }
-      for (int plane = 0; plane < kPlanes; ++plane) {
-        multiply_panel({inputs.at(plane, 0), depth, 1}, block.count, filters.at(plane, 0), depth,
-                       products.rows_of(plane), look);
-      }
+      multiply_planes(inputs, block.count, filters, depth, products, look);
       for (int64_t place = 0; place < block.count * kPanel; place += kLanes) {
         const int64_t channel = channel_at(panel * kPanel + place % kPanel, out.channels());
         both_ways<kSpan, kTile, collected<kTile>>(
@@ -269,11 +289,12 @@ void convolve_part(const Tiles& in, const Scratch& weights, const Tiles& out, Ra
 }
 
 // The settings are the padding above and to the left, and whether this is an input's gradient.
+template <class T>
 void convolve_by_tiles(const Call& call) {
   const Dims& output = call.out[0].dims();
-  const Tiles in(call.in[0], output, call.settings[0], call.settings[1]);
-  const Tiles out(call.out[0], output);
-  const Scratch weights = packed_weights(call.in[1], call.settings[2] != 0);
+  const Tiles<T> in(call.in[0], output, call.settings[0], call.settings[1]);
+  const Tiles<T> out(call.out[0], output);
+  const Scratch weights = packed_weights<T>(call.in[1], call.settings[2] != 0);
   const Epilogue epilogue = epilogue_of(call);
   // The last panel overlaps the one before if it is not full, so the two must be one thread's.
   const int64_t whole = std::max<int64_t>(1, out.channels() / kPanel);
@@ -284,7 +305,8 @@ void convolve_by_tiles(const Call& call) {
 }
 
 // Sets `sums`, which are [panels of outputs, columns of inputs, taps, kPanel], for these panels.
-void weight_grad_part(const Tiles& in, const Tiles& out, Range tiles, Range panels, float* sums) {
+template <class T>
+void weight_grad_part(const Tiles<T>& in, const Tiles<T>& out, Range tiles, Range panels, float* sums) {
   const int64_t columns = in.panels() * kPanel;
   const int64_t most = ceil_div(tiles.count, ceil_div(tiles.count, kBlockTiles));
   const Planes inputs(most * columns);
@@ -303,10 +325,7 @@ void weight_grad_part(const Tiles& in, const Tiles& out, Range tiles, Range pane
           out, block, {panel * kPanel, kPanel}, cotangents,
           [](int64_t tile, int64_t column) { return tile * kPanel + column % kPanel; });
       for (int64_t column = 0; column < columns; column += kPanel) {
-        for (int plane = 0; plane < kPlanes; ++plane) {
-          multiply_panel({inputs.at(plane, column * most), 1, kPanel}, kPanel, cotangents.at(plane, 0),
-                         block.count, products.rows_of(plane), look);
-        }
+        multiply_transposed_planes(inputs, column * most, cotangents, block.count, products, look);
         for (int64_t place = 0; place < kPanel * kPanel; place += kLanes) {
           float* taps = sums + (panel * columns + column + place / kPanel) * kTaps * kPanel + place % kPanel;
           both_ways<kSpan, 3, collected<3>>(products.reader(place), [taps, done](int tap, Vector v) {
@@ -319,10 +338,11 @@ void weight_grad_part(const Tiles& in, const Tiles& out, Range tiles, Range pane
 }
 
 // The settings are the padding above and to the left.
+template <class T>
 void weight_grad_by_tiles(const Call& call) {
   const Dims& output = call.in[1].dims();
-  const Tiles in(call.in[0], output, call.settings[0], call.settings[1]);
-  const Tiles out(call.in[1], output);
+  const Tiles<T> in(call.in[0], output, call.settings[0], call.settings[1]);
+  const Tiles<T> out(call.in[1], output);
   const int64_t of_a_panel = in.panels() * kPanel * kTaps * kPanel;
   const int64_t size = out.panels() * of_a_panel;
   // Each share of the tiles has sums of its own, which must be few beside its work.
@@ -338,10 +358,10 @@ void weight_grad_by_tiles(const Call& call) {
       for (int64_t i = 0; i < of_a_panel; i += kLanes)
         store(load(total + i) + load(total + share * size + i), total + i);
     }
-    std::array<float*, kPanel> filters;
+    std::array<T*, kPanel> filters;
     for (int64_t i = 0; i < kPanel; ++i)
-      filters[i] = elements<float>(call.out[0]) +
-                   channel_in(panel * kPanel + i, out.channels()) * in.channels() * kTaps;
+      filters[i] =
+          elements<T>(call.out[0]) + channel_in(panel * kPanel + i, out.channels()) * in.channels() * kTaps;
     for (int64_t column = 0; column < in.panels() * kPanel; ++column) {
       const int64_t first = channel_in(column, in.channels()) * kTaps;
       for (int64_t i = 0; i < kPanel; ++i) {
@@ -353,7 +373,8 @@ void weight_grad_by_tiles(const Call& call) {
 }
 
 Dict<Kernel> kernels() {
-  return {{"winograd", convolve_by_tiles}, {"winograd_weight_grad", weight_grad_by_tiles}};
+  return {{"winograd", by_type<convolve_by_tiles<float>, convolve_by_tiles<Bfloat16>>},
+          {"winograd_weight_grad", by_type<weight_grad_by_tiles<float>, weight_grad_by_tiles<Bfloat16>>}};
 }
 
 }  // namespace

@@ -21,14 +21,15 @@ void PrintTo(const Layer& layer, std::ostream* out) { *out << layer.name; }
 // From a layer's output, a vector for its channels and a residual.
 using Sequel = Tensor (*)(const Tensor& y, const Tensor& vector, const Tensor& other);
 
-Tensor by_given_statistics(const Tensor& y, const Tensor& vector) {
+Tensor by_given_statistics(const Tensor& y, const Tensor& given) {
+  const Tensor vector = cast(given, DType::f32);
   return graph::normalize(y, vector, vector + 2, 0.5 - vector, vector, graph::Statistics::given);
 }
 
 class Fusion : public ::testing::TestWithParam<Layer> {
  protected:
   // Checks the values, and returns the program.
-  static std::string program_with(const Dict<Sequel>& sequels) {
+  static std::string program_with(const Dict<Sequel>& sequels, DType dtype = DType::f32) {
     const Layer& layer = GetParam();
     const int64_t size = layer.weight[2];
     const graph::Window window{
@@ -40,15 +41,15 @@ class Fusion : public ::testing::TestWithParam<Layer> {
     const TensorFn function = [&](const Tensors& in) {
       Tensors out;
       for (const auto& [name, sequel] : sequels) {
-        const Tensor y = graph::convolution(in["x"], in["weight"], window);
-        out.set(name,
-                sequel(y, in["vector"], reshape(sin(arange(element_count(y.dims()), DType::f32)), y.dims())));
+        const Tensor y = graph::convolution(cast(in["x"], dtype), cast(in["weight"], dtype), window);
+        const Tensor other = reshape(sin(arange(element_count(y.dims()), DType::f32)), y.dims());
+        out.set(name, cast(sequel(y, cast(in["vector"], dtype), cast(other, dtype)), DType::f32));
       }
       return out;
     };
     const Arrays actual = evaluate(function, inputs);
     for (const auto& [name, expected] : evaluate(function, inputs, cpu_devices(1, /*portable=*/true)))
-      EXPECT_LT(relative_error(actual[name], expected), 1e-5) << name;
+      EXPECT_LT(relative_error(actual[name], expected), dtype == DType::f32 ? 1e-5 : 2e-2) << name;
     const Devices devices = cpu_devices();
     return jit(devices, function).stablehlo(devices.replicate(inputs));
   }
@@ -71,10 +72,14 @@ TEST_P(Fusion, LeavesOneCallForALayer) {
       {"norm_residual_relu",
        [](T y, T vector, T other) { return relu(by_given_statistics(y, vector) + other); }},
       {"bias_scale_residual", [](T y, T vector, T other) { return other + (y + vector) * (vector - 3); }}};
-  const std::string program = program_with(sequels);
-  if (!cpu::prefers_own_products() && GetParam().name.starts_with("own")) return;
-  EXPECT_EQ(count_of("stablehlo.custom_call", program), sequels.size());
-  EXPECT_EQ(count_of("stablehlo.maximum", program), 0);
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const std::string program = program_with(sequels, dtype);
+    if (cpu::suits_matrix_units(dtype) ||
+        (!cpu::prefers_own_products(dtype) && GetParam().name.starts_with("own")))
+      continue;
+    EXPECT_EQ(count_of("stablehlo.custom_call", program), sequels.size());
+    EXPECT_EQ(count_of("stablehlo.maximum", program), 0);
+  }
 }
 
 TEST_P(Fusion, KeepsTheOrderAndRepeatsNoWork) {

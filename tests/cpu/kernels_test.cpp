@@ -1,6 +1,7 @@
 // Each kernel against the portable lowering of the same graph, forward and backward.
 
 #include <fmt/format.h>
+#include "cpu/kernel.h"
 #include "graph/batch_norm.h"
 #include "graph/primitives.h"
 #include "graph/window.h"
@@ -69,6 +70,14 @@ std::vector<Subject> subjects() {
        {{3, 31, 30, 50}, {37, 50, 3, 3}},
        convolving({.size = {3, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 1}})},
       {"layer_norm", {images, {37}, {37}}, [](Inputs x) { return layer_normed(x[0] + 3, x[1], x[2]); }},
+      {"stream",
+       {images, {37}, {37}, {37, 1, 3, 3}, {24, 37}},
+       [](Inputs x) {
+         const graph::Window window{.size = {3, 3}, .pad_before = {1, 1}, .pad_after = {1, 1}, .groups = 37};
+         Tensor y = x[0];
+         for (int block = 0; block < 2; ++block) y = y + layer_normed(y, x[1], x[2]);
+         return matmul(gelu(y + graph::convolution(y, x[3], window)), transpose(x[4], {1, 0}));
+       }},
       {"gate", {images}, [](Inputs x) { return x[0] * reshape(mean(x[0] + 1, {1, 2}), {3, 1, 1, 37}); }},
       {"stem",
        {{2, 17, 15, 3}, {16, 3, 7, 7}},
@@ -160,6 +169,51 @@ INSTANTIATE_TEST_SUITE_P(Every, Kernel,
                          [](const auto& test) {
                            return std::get<0>(test.param).name + "_" + to_string(std::get<1>(test.param));
                          });
+
+// Sums of whole numbers are exact in f32 in any order, and many of them lie halfway between two bfloat16s.
+TEST(Kernels, RoundAWholeSumToEvenAndOnlyOnce) {
+  if (!cpu::prefers_own_products(DType::bf16)) GTEST_SKIP() << "oneDNN multiplies bfloat16 on this processor";
+  const auto sliding = [](int64_t groups) {
+    return [=](Inputs x) { return graph::convolution(x[0], x[1], {.size = {5, 5}, .groups = groups}); };
+  };
+  const auto linear = [](Inputs x) { return matmul(x[0], transpose(x[1], {1, 0})); };
+  for (const Subject& subject : {Subject{"deep", {{500, 900}, {37, 900}}, linear},
+                                 {"tall", {{9000, 24}, {40, 24}}, linear},
+                                 {"patches", {{3, 12, 13, 20}, {24, 20, 5, 5}}, sliding(1)},
+                                 {"depthwise", {{3, 12, 13, 20}, {20, 1, 5, 5}}, sliding(20)}}) {
+    const auto computed_in = [&](DType dtype) {
+      const auto function = [&](const Tensors& in) {
+        const auto whole = [&](const Tensor& x) { return cast(cast(x * 16, DType::i32), dtype); };
+        const Tensors x{{"first", whole(in["first"])}, {"second", whole(in["second"])}};
+        const Tensor y = subject.function({x["first"], x["second"]});
+        Tensors out{{"y", cast(y, DType::bf16)}};
+        for (const auto& [name, dx] :
+             vjp({{"y", y}}, {{"y", whole(from_array(random_array(y.dims(), 3)))}}, x))
+          out.set(name, cast(dx, DType::bf16));
+        return out;
+      };
+      return evaluate(function, {{"first", random_array(subject.inputs[0], 1)},
+                                 {"second", random_array(subject.inputs[1], 2)}});
+    };
+    const Arrays expected = computed_in(DType::f32);
+    for (const auto& [name, actual] : computed_in(DType::bf16))
+      EXPECT_TRUE(std::ranges::equal(actual.bytes(), expected[name].bytes())) << subject.name << ", " << name;
+  }
+}
+
+// A GPU's NaN has every bit of its fraction set, and rounding that up would carry it over to -0.
+TEST(Kernels, RoundNoNanToANumber) {
+  const auto function = [](const Tensors& in) {
+    const Tensor x = full({2, 4, 4, 32}, 1, DType::bf16);
+    const Tensor one = full({32}, 1);
+    return Tensors{
+        {"affine", cast(graph::normalize(x, one, one, in["nan"], one, Statistics::given), DType::f32)},
+        {"layer_norm", cast(layer_normed(x, one, in["nan"]), DType::f32)}};
+  };
+  const Array nan = Array::of(std::vector(32, std::bit_cast<float>(0x7FFFFFFF)), {32});
+  for (const auto& [name, values] : evaluate(function, {{"nan", nan}}))
+    EXPECT_THAT(listed(values), ::testing::Each(::testing::IsNan())) << name;
+}
 
 TEST(Kernels, LetNanThrough) {
   const Array x = random_array({1, 4, 4, 8}, 1);
