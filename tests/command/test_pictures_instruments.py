@@ -163,7 +163,9 @@ def test_channels_are_picked_and_never_guessed():
 
 def test_floats_that_the_scale_would_ruin_are_refused():
     ramp = np.linspace(0, 1, 256, dtype="f4").reshape(16, 16)
-    assert seen(tiff(np.where(ramp < 0.5, np.nan, ramp)), white_level=1)[[0, -1], -1].tolist() == [0, 255]
+    for no_reading, dtype in ((np.nan, "f4"), (np.inf, "f4"), (np.inf, "f2"), (-np.inf, "f2")):
+        levels = np.where(ramp < 0.5, no_reading, ramp).astype(dtype)
+        assert seen(tiff(levels), white_level=1)[[0, -1], -1].tolist() == [0, 255]
     for levels, reason in (
         (ramp - 0.5, "negative"),
         (ramp * 1e6, "above 65535"),

@@ -54,22 +54,25 @@ Array upright(const Array& stored, int orientation) {
   return turned;
 }
 
-void check_picks(Picks picks, int64_t count) {
-  if (count == 1) count = 3;
+std::vector<int> picked_places(Picks picks, int64_t count) {
+  const int64_t most = count == 1 ? 3 : count;
+  std::vector<int> places;
   for (const int pick : picks) {
-    if (pick < 1 || pick > count)
-      refuse("`picked_channels` has {}, and the picture has channels 1 to {}", pick, count);
+    if (pick < 1 || pick > most)
+      refuse("`picked_channels` has {}, and the picture has channels 1 to {}", pick, most);
+    places.push_back(count == 1 ? 0 : pick - 1);
   }
+  return places;
 }
 
 Array picked(const Array& interleaved, Picks picks, int bytes) {
   const int64_t count = interleaved.dims()[2] / bytes;
-  check_picks(picks, count);
+  const std::vector<int> places = picked_places(picks, count);
   Array chosen(DType::u8, {interleaved.dims()[0], interleaved.dims()[1], std::ssize(picks) * bytes});
   const std::span<const uint8_t> source = interleaved.values<uint8_t>();
   uint8_t* out = chosen.values<uint8_t>().data();
   for (size_t pixel = 0; pixel < source.size(); pixel += count * bytes) {
-    for (const int pick : picks) out = std::copy_n(&source[pixel + (pick - 1) % count * bytes], bytes, out);
+    for (const int64_t place : places) out = std::copy_n(&source[pixel + place * bytes], bytes, out);
   }
   return chosen;
 }

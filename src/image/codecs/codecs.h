@@ -62,9 +62,8 @@ bool is_heif(File file);
 /// [height, width, any] of any type, as it is to be seen under an EXIF orientation.
 Array upright(const Array& stored, int orientation);
 
-/// Refuses a pick that is not among a picture's `count` channels.
-/// A grey picture counts as red, green and blue.
-void check_picks(Picks picks, int64_t count);
+/// Where the picks are among a picture's `count` channels, or a refusal. Grey counts as red, green and blue.
+std::vector<int> picked_places(Picks picks, int64_t count);
 
 /// Of u8 [height, width, channels * bytes].
 Array picked(const Array& interleaved, Picks picks, int bytes = 1);

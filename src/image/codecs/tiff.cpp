@@ -191,11 +191,9 @@ template <class Level>
 Array read_levels(const TiffFile& tiff, const TiffPage& page, Picks picks) {
   int pages = count_stacked_pages(tiff, page);
   if (picks.empty() && pages <= kMostOwnChannels && !says_it_is_a_stack(tiff)) pages = 1;
-  const int64_t count = int64_t{page.samples} * pages;
-  check_picks(picks, count);
   const int alpha_kind = picks.empty() ? kind_of_alpha(tiff, page) : 0;
-  std::vector<int> samples = picks.empty() ? own_samples(page, pages, alpha_kind != 0) : std::vector<int>();
-  for (const int pick : picks) samples.push_back((pick - 1) % count);
+  const std::vector<int> samples = picks.empty() ? own_samples(page, pages, alpha_kind != 0)
+                                                 : picked_places(picks, int64_t{page.samples} * pages);
 
   Array levels = untouched_array(dtype_of<Level>(), {page.height, page.width, std::ssize(samples)});
   if (pages == 1) read_samples<Level>(tiff, page, samples, levels);

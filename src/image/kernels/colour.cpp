@@ -146,7 +146,7 @@ void interleave_colours(const Canvas& canvas, uint8_t* out) {
     uint8_t rest[3 * kBytes];
     const bool whole = i + kBytes <= area;
     for (int line = 0; line < 3 * kBytes; line += 64) prefetch_for_writing(out, 2048 + line);
-    StoreInterleaved3(Load(u8, red + i), Load(u8, green + i), Load(u8, blue + i), u8, whole ? out : rest);
+    store_pixels(Load(u8, red + i), Load(u8, green + i), Load(u8, blue + i), whole ? out : rest);
     if (!whole) std::copy_n(rest, 3 * (area - i), out);
   }
 }

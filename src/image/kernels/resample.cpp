@@ -157,7 +157,7 @@ HWY_INLINE void write_vector(const Words (&sums)[3][2], uint8_t* out, ptrdiff_t 
   } else if constexpr (kLayout == Layout::interleaved) {
     // A batch is far larger than the caches.
     for (int line = 0; line < 3 * kBytes; line += 64) prefetch_for_writing(out, 2048 + line);
-    StoreInterleaved3(red, green, blue, u8, out);
+    store_pixels(red, green, blue, out);
   } else {
     StoreU(red, u8, out);
     StoreU(green, u8, out + plane_stride);

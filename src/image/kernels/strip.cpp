@@ -1,6 +1,7 @@
 #include "image/kernels/strip.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "image/kernels/targets.h"
 
@@ -23,27 +24,28 @@ constexpr auto kZigzagPosition = [] {
 /// How to unpack a coefficient, for each value of its width byte. The 32 bytes around the point where its two
 /// halves meet are shuffled so that each lane holds its value's bytes; a low multiply then moves the value to
 /// the top of the lane, and a high multiply brings it down with its sign.
-struct alignas(64) UnpackTables {
-  uint8_t shuffle[256][2 * kTileLanes];
-  int16_t raise[256][kTileLanes];
-  int16_t lower[256][kTileLanes];
+struct alignas(128) Unpacking {
+  uint8_t shuffle[2 * kTileLanes];
+  int16_t raise[kTileLanes];
+  int16_t lower[kTileLanes];
 };
 
-constexpr UnpackTables kUnpack = [] {
-  UnpackTables tables{};
+constexpr auto kUnpackings = [] {
+  std::array<Unpacking, 256> all{};
   for (int widths = 0; widths < 256; ++widths) {
+    Unpacking& how = all[widths];
     for (int lane = 0; lane < kTileLanes; ++lane) {
       const int width = lane < 8 ? widths % 16 : widths / 16;
       if (width == 0 || !is_packed_width(width)) continue;
       const int first_byte = lane < 8 ? 16 - width : 0;
       const int bit = lane % 8 * width;
-      tables.shuffle[widths][2 * lane] = first_byte + bit / 8;
-      tables.shuffle[widths][2 * lane + 1] = std::min(first_byte + bit / 8 + 1, 15);
-      tables.raise[widths][lane] = static_cast<int16_t>(1 << (16 - width - bit % 8));
-      tables.lower[widths][lane] = static_cast<int16_t>(1 << width);
+      how.shuffle[2 * lane] = first_byte + bit / 8;
+      how.shuffle[2 * lane + 1] = std::min(first_byte + bit / 8 + 1, 15);
+      how.raise[lane] = static_cast<int16_t>(1 << (16 - width - bit % 8));
+      how.lower[lane] = static_cast<int16_t>(1 << width);
     }
   }
-  return tables;
+  return all;
 }();
 
 /// Adds up the lanes from the left, after `total`, which then takes the last sum in every lane.
@@ -81,7 +83,7 @@ class PackedTile {
       const Words second_half = ShiftRight<4>(widths);
       const Words ends = running_sums((widths & Set(i16, 15)) + second_half, before);
       Store(ends - second_half, i16, middles_ + first);
-      Store(ShiftLeft<4>(widths), i16, table_rows_ + first);
+      Store(ShiftLeft<std::countr_zero(sizeof(Unpacking))>(widths), i16, unpackings_ + first);
     }
     const size_t end = offset + 1 + count + GetLane(before);
     if (count > 64 || end + kBytesAfterTile > plane.record.size()) refuse_damaged_tiles();
@@ -93,12 +95,11 @@ class PackedTile {
   /// The coefficient with a row-major `index`, from `lane` on.
   HWY_INLINE Words coefficient(int index, int lane) const {
     const int position = kZigzagPosition[index];
-    const ptrdiff_t row = table_rows_[position] + ptrdiff_t{lane};
+    const auto& how = *reinterpret_cast<const Unpacking*>(reinterpret_cast<const char*>(&kUnpackings) +
+                                                          unpackings_[position]);
     const Bytes bytes = LoadU(u8, values_ + middles_[position] - 16 + 2 * lane);
-    const Bytes shuffle = Load(u8, reinterpret_cast<const uint8_t*>(kUnpack.shuffle) + 2 * row);
-    const Words raise = Load(i16, reinterpret_cast<const int16_t*>(kUnpack.raise) + row);
-    const Words lower = Load(i16, reinterpret_cast<const int16_t*>(kUnpack.lower) + row);
-    return MulHigh(BitCast(i16, TableLookupBytes(bytes, shuffle)) * raise, lower);
+    const Words placed = BitCast(i16, TableLookupBytes(bytes, Load(u8, how.shuffle + 2 * lane)));
+    return MulHigh(placed * Load(i16, how.raise + lane), Load(i16, how.lower + lane));
   }
 
   /// A fixed number of lines, because a loop over the tile's true length would be mispredicted.
@@ -113,7 +114,7 @@ class PackedTile {
   static constexpr int kIndexed = round_up(kZigzagPosition[9 * (kPoints - 1)] + 1, kWords);
 
   HWY_ALIGN int16_t middles_[kIndexed];
-  HWY_ALIGN int16_t table_rows_[kIndexed];
+  HWY_ALIGN int16_t unpackings_[kIndexed];  ///< In bytes, which spares each coefficient a shift.
   const uint8_t* values_;
   int count_;
 };
@@ -197,9 +198,9 @@ HWY_NOINLINE void decode_tiles(const Tile* tiles, const Dequantiser& dequantiser
   const auto is_read = [](int index) { return kZigzagPosition[index] < kCount; };
   const Dequantiser& prescale = *opaque(&kPrescale<kPoints>);
   for (int lane = 0; lane < kTileLanes; lane += kWords) {
-    // By pairs of rows and by sides. Each 128 bits hold two rows of the 4 blocks that lie one above the
-    // other.
-    HWY_ALIGN int16_t half_done[4][2][kPoints][kWords];
+    // By even and odd columns of blocks, and by pairs of rows. Each 128 bits hold two rows of the 4 blocks
+    // that lie one above the other.
+    HWY_ALIGN int16_t half_done[2][4][kPoints][kWords];
     SCULLER_UNROLL for (int column = 0; column < kPoints; ++column) {
       if (!is_read(column)) continue;
       Words rows[8];
@@ -212,21 +213,20 @@ HWY_NOINLINE void decode_tiles(const Tile* tiles, const Dequantiser& dequantiser
       SCULLER_UNROLL for (int row = 0; row < 8; row += kPoints) inverse_dct<kPoints>(rows + row);
       SCULLER_UNROLL for (int row = 0; row < 8; row += 2) {
         zip(u64, rows[row], rows[row + 1], rows[row], rows[row + 1]);
-        for (const int side : {0, 1}) Store(rows[row + side], i16, half_done[row / 2][side][column]);
+        for (const int side : {0, 1}) Store(rows[row + side], i16, half_done[side][row / 2][column]);
       }
     }
-    for (int pair = 0; pair < 4; ++pair) {
-      SCULLER_UNROLL for (int side = 0; side < 2; ++side) {
+    for (int x = 0; x < kWords / 4; ++x) {
+      SCULLER_UNROLL for (int row = 0; row < kStripRows; row += kWords) {
         Words columns[kPoints];
         SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {
-          columns[i] = is_read(i) ? Load(i16, half_done[pair][side][i]) : Zero(i16);
+          const auto half = [&](int block) { return &half_done[x % 2][row / 8 + block][i][x / 2 * 8]; };
+          columns[i] = is_read(i) ? load_blocks(half) : Zero(i16);
         }
         inverse_dct<kPoints>(columns);
-        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {
-          store_blocks(ShiftLeft<2>(clamp_sample<5>(columns[i])), [&](int block) {
-            return strip + ((lane / 4 + 2 * block + side) * kPoints + i) * kStripRows + 8 * pair;
-          });
-        }
+        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i)
+            Store(ShiftLeft<2>(clamp_sample<5>(columns[i])), i16,
+                  strip + ((lane / 4 + x) * kPoints + i) * kStripRows + row);
       }
     }
   }

@@ -69,17 +69,6 @@ HWY_INLINE Words load_blocks(Address address) {
 #endif
 }
 
-template <class Address>
-HWY_INLINE void store_blocks(Words words, Address address) {
-#if HWY_TARGET == HWY_AVX2
-  const Full128<int16_t> half;
-  Store(LowerHalf(half, words), half, address(0));
-  Store(UpperHalf(half, words), half, address(1));
-#else
-  Store(words, i16, address(0));
-#endif
-}
-
 /// Reads 8 values at `row(i)` for each lane i, and leaves value j of every row in `columns[j]`.
 template <class Row>
 HWY_INLINE void load_transposed(Row row, Words (&columns)[8]) {
@@ -127,6 +116,41 @@ HWY_INLINE Bytes narrow_in_order(Words first, Words second) {
   return Bytes{_mm256_permute4x64_epi64(narrow(first, second).raw, _MM_SHUFFLE(3, 1, 2, 0))};
 #else
   return narrow(first, second);
+#endif
+}
+
+/// As StoreInterleaved3, in two thirds of its operations. Each place in 128 bits is a channel's in just one
+/// of the three results, so a channel is shuffled once for them all.
+HWY_INLINE void store_pixels(Bytes red, Bytes green, Bytes blue, uint8_t* out) {
+  struct alignas(32) Tables {
+    uint8_t pixel[3][32];
+    uint8_t is_every_third[3][32];
+  };
+  static constexpr Tables kTables = [] {
+    Tables tables{};
+    for (int byte = 0; byte < 96; ++byte) {
+      const int place = byte % 16 + byte / 48 * 16;
+      tables.pixel[byte % 3][place] = byte % 48 / 3;
+      tables.is_every_third[byte % 16 % 3][place] = 0xff;
+    }
+    return tables;
+  }();
+  const Tables& tables = *opaque(&kTables);
+  Bytes channels[3] = {red, green, blue};
+  SCULLER_UNROLL for (int i = 0; i < 3; ++i) channels[i] =
+      TableLookupBytes(channels[i], Load(u8, tables.pixel[i]));
+  const auto starting_with = [&](int channel) HWY_ATTR {
+    const auto at = [&](int third) HWY_ATTR { return MaskFromVec(Load(u8, tables.is_every_third[third])); };
+    return IfThenElse(at(0), channels[channel],
+                      IfThenElse(at(1), channels[(channel + 1) % 3], channels[(channel + 2) % 3]));
+  };
+  const Bytes blocks[3] = {starting_with(0), starting_with(1), starting_with(2)};
+#if HWY_TARGET == HWY_AVX2
+  StoreU(ConcatLowerLower(u8, blocks[1], blocks[0]), u8, out);
+  StoreU(ConcatUpperLower(u8, blocks[0], blocks[2]), u8, out + 32);
+  StoreU(ConcatUpperUpper(u8, blocks[2], blocks[1]), u8, out + 64);
+#else
+  SCULLER_UNROLL for (int i = 0; i < 3; ++i) StoreU(blocks[i], u8, out + 16 * i);
 #endif
 }
 
