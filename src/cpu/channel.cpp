@@ -117,7 +117,10 @@ Lowered lower_sum(const Node& node, const Values& in) {
   if (call_behind(x, "activation_grad") != nullptr && axes.front() == 0) return Values{source.outputs()[1]};
 
   const int64_t groups = element_count(node.shapes[0].dims) / x.dim(-1);
-  Values factors = source.kind() == Kind::multiply ? source.inputs : Values{x};
+  // A factor that is only repeated would have to be written out.
+  const auto is_repeated = [](const Tensor& factor) { return Node::of(factor).kind() == Kind::broadcast; };
+  const bool is_product = source.kind() == Kind::multiply && std::ranges::none_of(source.inputs, is_repeated);
+  Values factors = is_product ? source.inputs : Values{x};
   for (Tensor& factor : factors) factor = reshape(factor, {groups, -1, x.dim(-1)});
   return lower::custom_call({"sum_rows"}, factors, node.shapes);
 }

@@ -89,7 +89,7 @@ Epilogue affine_in_parts(const Array& x, const Call& call, size_t first) {
              row += step) {
 #pragma omp simd
           for (int64_t c = channels.first; c < end; ++c)
-            to[row + c] = activated<decltype(kind)::value>(added(own(row + c, c), row + c)).value;
+            to[row + c] = activated<decltype(kind)::value, T>(added(own(row + c, c), row + c)).value;
         }
       };
     });
@@ -123,7 +123,7 @@ void activation_grad_of(const Call& call) {
     const auto totals =
         sum_by_channel(Rows(call.in[0]), [=](int64_t i, int64_t c, float& plain, float& weighted) {
           const float centred = affine.centred(i, c);
-          const float slope = activated<kind.value>(affine(i, c)).slope;
+          const float slope = activated<kind.value, T>(affine(i, c)).slope;
           const float given = dy[i];
           // A ReLU stops even an infinite cotangent.
           const bool selects = kind.value == Activation::relu || kind.value == Activation::relu6;

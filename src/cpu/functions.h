@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -7,29 +8,46 @@
 #include "cpu/channel_kernels.h"
 
 // Functions of one float without branches or calls, so that a loop over them vectorises. NaN passes through
-// each.
+// the exponentials and the activations' values.
 namespace sculler::cpu {
 
-/// e^x for x from -87 to 88, within 3e-7 of it. From 88.4 to 89 it gives infinity.
+// These two work on the bits. Of a choice between floats, GCC would repeat all that follows for each side.
+
+/// `value` or 0.
+[[gnu::always_inline]] inline float kept_if(bool condition, float value) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & -static_cast<uint32_t>(condition));
+}
+
+/// Between a negative bound, or -0, and a positive one. NaN becomes one of them.
+[[gnu::always_inline]] inline float clamped(float x, float least, float most) {
+  const uint32_t raised = std::min(std::bit_cast<uint32_t>(x), std::bit_cast<uint32_t>(least));
+  return std::bit_cast<float>(std::min(std::bit_cast<int32_t>(raised), std::bit_cast<int32_t>(most)));
+}
+
+/// e^x for x from -87 to 88, within 3e-7 of it, or 1.2e-4 for a `Result` of 16 bits. From 88.4 to 89 it gives
+/// infinity.
+template <class Result = float>
 [[gnu::always_inline]] inline float exp_in_range(float x) {
   constexpr float kRounder = 12582912 + 127;  // A sum with it has a float's exponent in its last bits.
   const float shifted = x * std::numbers::log2e_v<float> + kRounder;
   const float whole = shifted - kRounder;
+  const auto power = std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
+  if constexpr (sizeof(Result) == 2) {
+    const float rest = x * std::numbers::log2e_v<float> - whole;
+    return ((1 + 0.693283F * rest) + (0.242211F + 0.055009F * rest) * (rest * rest)) * power;
+  }
   // In two parts, of which the first has few digits, so that its product is exact.
   const float rest = x - whole * 0.693359375F + whole * 2.12194440e-4F;
   // The best polynomial of its degree, in pairs of terms that do not wait for each other.
   const float square = rest * rest;
   const float upper = (0.499991477F + 0.166676387F * rest) + (0.0418981612F + 0.00829027221F * rest) * square;
-  return ((1 + 0.999999702F * rest) + upper * square) *
-         std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
+  return ((1 + 0.999999702F * rest) + upper * square) * power;
 }
 
 /// For x up to 0. Below 2^-126 it gives 0.
-[[gnu::always_inline]] inline float exp_of_negative(float x) { return x < -87 ? 0 : exp_in_range(x); }
-
-/// `value` or 0. GCC would carry a plain choice on through a rounding to bf16, and then not vectorise it.
-[[gnu::always_inline]] inline float kept_if(bool condition, float value) {
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & -static_cast<uint32_t>(condition));
+template <class Result = float>
+[[gnu::always_inline]] inline float exp_of_negative(float x) {
+  return kept_if(!(x < -87), exp_in_range<Result>(x));
 }
 
 struct Activated {
@@ -37,23 +55,23 @@ struct Activated {
   float slope;
 };
 
-template <Activation kKind>
+template <Activation kKind, class Result = float>
 [[gnu::always_inline]] inline Activated activated(float x) {
   if constexpr (kKind == Activation::none) {
     return {x, 1};
   } else if constexpr (kKind == Activation::relu) {
     return {kept_if(!(x < 0), x), x > 0 ? 1.F : 0.F};
   } else if constexpr (kKind == Activation::relu6) {
-    return {x < 0 ? 0 : x > 6 ? 6 : x, ((x > 0) & (x < 6)) ? 1.F : 0.F};
+    return {kept_if(!(x < 0), x > 6 ? 6 : x), ((x > 0) & (x < 6)) ? 1.F : 0.F};
   } else if constexpr (kKind == Activation::hard_swish) {
-    const Activated gate = activated<Activation::relu6>(x + 3);
-    return {x * gate.value * (1 / 6.F), (gate.value + (gate.slope > 0 ? x : 0)) * (1 / 6.F)};
+    const float gate = clamped(x + 3, -0.F, 6);
+    return {x * gate * (1 / 6.F), (gate + kept_if(std::abs(x) < 3, x)) * (1 / 6.F)};
   } else if constexpr (kKind == Activation::silu) {
-    const float gate = 1 / (1 + exp_in_range(x < -89 ? 89 : x > 80 ? -80 : -x));
+    const float gate = 1 / (1 + exp_in_range<Result>(-clamped(x, -89, 80)));
     return {x * gate, gate * (1 + x * (1 - gate))};
   } else {
     // Abramowitz and Stegun's 26.2.17 for the normal distribution, which is within 7.5e-8.
-    const float density = exp_of_negative(-0.5F * x * x) * 0.3989422804F;
+    const float density = exp_of_negative<Result>(-0.5F * x * x) * 0.3989422804F;
     const float t = 1 / (1 + 0.2316419F * std::abs(x));
     const float square = t * t;
     const float upper = (1.781477937F - 1.821255978F * t) + 1.330274429F * square;

@@ -304,31 +304,42 @@ TEST(Kernels, LeaveAnEmptyBatchToThePortableLowering) {
 }
 
 TEST(Kernels, ActivateTheExtremes) {
+  const Array x = Array::of<float>({NAN, -NAN, -1e30, -200, 200, 0x1p100}, {1, 6});
   for (const Activation activate : {gelu, silu, hard_swish}) {
-    const auto function = [&](const Tensors& in) { return Tensors{{"y", activate(in["x"])}}; };
-    EXPECT_THAT(
-        listed(evaluate(function, {{"x", Array::of<float>({NAN, -1e30, -200, 200, 0x1p100}, {1, 5})}})["y"]),
-        ::testing::ElementsAre(::testing::IsNan(), 0, 0, 200, 0x1p100));
+    for (const DType dtype : {DType::f32, DType::bf16}) {
+      const auto function = [&](const Tensors& in) {
+        return Tensors{{"y", cast(activate(cast(in["x"], dtype)), DType::f32)}};
+      };
+      EXPECT_THAT(listed(evaluate(function, {{"x", x}})["y"]),
+                  ::testing::ElementsAre(::testing::IsNan(), ::testing::IsNan(), 0, 0, 200, 0x1p100));
+    }
   }
 }
 
 TEST(Kernels, ActivateWithinAFewRoundingsOfTheTruth) {
-  const Array x = random_array({100, 100}, 1, -20, 20);
-  const auto function = [](const Tensors& in) {
-    return Tensors{{"silu", silu(in["x"])}, {"gelu", gelu(in["x"])}};
-  };
-  const Arrays out = evaluate(function, {{"x", x}});
-  double worst_silu = 0;
-  double worst_gelu = 0;
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const double given = x.values<float>()[i];
-    worst_silu =
-        std::max(worst_silu, std::abs(out["silu"].values<float>()[i] * (1 + std::exp(-given)) / given - 1));
-    worst_gelu = std::max(
-        worst_gelu, std::abs(out["gelu"].values<float>()[i] / given - std::erfc(-given / std::sqrt(2)) / 2));
+  // The second bound is one rounding to bf16, and a twentieth more.
+  for (const auto& [dtype, bound] : {std::pair(DType::f32, 5e-7), {DType::bf16, 1.05 / 256}}) {
+    const auto function = [dtype](const Tensors& in) {
+      const Tensor x = cast(in["x"], dtype);
+      return Tensors{{"x", cast(x, DType::f32)},
+                     {"silu", cast(silu(x), DType::f32)},
+                     {"gelu", cast(gelu(x), DType::f32)}};
+    };
+    const Array given = evaluate([dtype](const Tensors& in) { return Tensors{{"x", cast(in["x"], dtype)}}; },
+                                 {{"x", random_array({100, 100}, 1, -20, 20)}})["x"];
+    const Arrays out = evaluate(function, {{"x", given}});
+    double worst_silu = 0;
+    double worst_gelu = 0;
+    for (int64_t i = 0; i < given.size(); ++i) {
+      const double x = out["x"].values<float>()[i];
+      worst_silu =
+          std::max(worst_silu, std::abs(out["silu"].values<float>()[i] * (1 + std::exp(-x)) / x - 1));
+      worst_gelu = std::max(worst_gelu,
+                            std::abs(out["gelu"].values<float>()[i] / x - std::erfc(-x / std::sqrt(2)) / 2));
+    }
+    EXPECT_LT(worst_silu, bound);
+    EXPECT_LT(worst_gelu, bound);
   }
-  EXPECT_LT(worst_silu, 5e-7);
-  EXPECT_LT(worst_gelu, 5e-7);
 }
 
 TEST(Kernels, WriteOverACotangentOnlyIfNothingElseNeedsIt) {
