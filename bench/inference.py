@@ -10,7 +10,6 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +19,7 @@ import torch
 from commands import DATA, time_command
 from huggingface_hub import hf_hub_download
 
-from step import MODELS, SCULLER, print_comparison, time_sculler
-
-Timer = Callable[[], float]
+from step import MODELS, SCULLER, Timer, medians_in_turns, print_comparison, time_sculler
 
 
 def onnxruntime_timer(file: str, pictures: Any, steps: int) -> Timer:
@@ -78,7 +75,7 @@ def compare(name: str, options: argparse.Namespace) -> float:
             openvino_timer(*arguments, "LATENCY"),
             openvino_timer(*arguments, "THROUGHPUT"),
         ]
-    return print_comparison(f"`{name}`", timers, options.rounds)
+    return print_comparison(f"`{name}`", medians_in_turns(timers, options.rounds))
 
 
 def compare_commands(checkout: str, rounds: int) -> None:
@@ -94,7 +91,9 @@ def compare_commands(checkout: str, rounds: int) -> None:
     theirs = f"{sys.executable} {checkout}/inference.py --split all"
     commands = [f"{SCULLER} predict", theirs, f"{theirs} --channels-last"]
     print("\n| photos/s | sculler | timm, contiguous | channels-last | ratio |\n|---|" + "--:|" * 4)
-    print_comparison("the whole command", [partial(rate, command) for command in commands], rounds)
+    print_comparison(
+        "the whole command", medians_in_turns([partial(rate, command) for command in commands], rounds)
+    )
 
 
 def main() -> None:

@@ -2,6 +2,8 @@
 
 Both sides normalise uint8 pictures, and run the model, a smoothed cross-entropy and Nesterov SGD with weight
 decay, on every core or on one GPU. PyTorch runs in several ways. All take turns, and medians count.
+
+On a processor without AVX-512 BF16, PyTorch is ten times slower or more in bfloat16, so there it keeps float32.
 """
 
 import argparse
@@ -30,8 +32,10 @@ MODELS = [
     "mobilenetv3_large_100",
 ]
 WAYS = {"cpu": ["contiguous", "channels-last", "compiled"], "cuda": ["channels-last", "compiled"]}
+HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 Step = Callable[[], torch.Tensor]
+Timer = Callable[[], float]
 
 
 def layout_for(way: str) -> torch.memory_format:
@@ -93,34 +97,48 @@ def time_sculler(name: str, dtype: str, options: argparse.Namespace, what: str =
     return float(json.loads(done.stdout)["images_per_second"])
 
 
-def print_comparison(name: str, timers: list[Callable[[], float] | None], rounds: int) -> float:
-    """The timers take turns. Returns the first one's median over the best of the others'."""
+def medians_in_turns(timers: list[Timer | None], rounds: int) -> list[float]:
     rates = [[timer() if timer else 0 for timer in timers] for _ in range(rounds)]
-    medians = [statistics.median(column) for column in zip(*rates, strict=True)]
-    ratio = float(medians[0] / max(medians[1:]))
-    cells = " | ".join(f"{rate:.1f}" if rate else "fails" for rate in medians)
+    return [statistics.median(column) for column in zip(*rates, strict=True)]
+
+
+def print_comparison(name: str, rates: list[float]) -> float:
+    """Returns the first rate over the best of the others."""
+    ratio = rates[0] / max(rates[1:])
+    cells = " | ".join(f"{rate:.1f}" if rate else "fails" for rate in rates)
     print(f"| {name} | {cells} | {ratio:.2f} |", flush=True)
     return ratio
 
 
-def compare(name: str, dtype: str, options: argparse.Namespace) -> float:
+def pytorch_timer(name: str, dtype: str, way: str, options: argparse.Namespace) -> Timer | None:
+    try:
+        return partial(time_pytorch, pytorch_step(name, dtype, way, options), options)
+    except torch._dynamo.exc.TorchDynamoException as error:
+        print(f"torch.compile fails on {name}: {str(error)[:300]}", file=sys.stderr)
+        return None
+
+
+def compare(name: str, options: argparse.Namespace) -> list[float]:
+    """A ratio for each type. The types take turns too, so that they can be compared."""
     torch.compiler.reset()  # It gives up on a function after a few models.
-    timers: list[Callable[[], float] | None] = [partial(time_sculler, name, dtype, options)]
-    for way in WAYS[options.device]:
-        try:
-            timers.append(partial(time_pytorch, pytorch_step(name, dtype, way, options), options))
-        except torch._dynamo.exc.TorchDynamoException as error:
-            print(f"torch.compile fails on {name}: {str(error)[:300]}", file=sys.stderr)
-            timers.append(None)
-    return print_comparison(f"`{name}` | {dtype}", timers, options.rounds)
+    timers: dict[tuple[str, str], Timer | None] = {}
+    rows = {}
+    for dtype in options.dtypes:
+        theirs = dtype if options.device == "cuda" or HAS_BFLOAT16 else "float32"
+        rows[dtype] = [(dtype, "sculler")] + [(theirs, way) for way in WAYS[options.device]]
+        timers[dtype, "sculler"] = partial(time_sculler, name, dtype, options)
+        timers |= {key: pytorch_timer(name, *key, options) for key in rows[dtype] if key not in timers}
+    rates = dict(zip(timers, medians_in_turns(list(timers.values()), options.rounds), strict=True))
+    return [
+        print_comparison(f"`{name}` | {dtype}", [rates[key] for key in row]) for dtype, row in rows.items()
+    ]
 
 
 def main() -> None:
-    has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=WAYS, default="cpu")
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--dtypes", nargs="+", default=["float32"] + ["bfloat16"] * has_bfloat16)
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("-b", "--batch-size", type=int, default=16)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=5)
@@ -131,8 +149,8 @@ def main() -> None:
     ways = WAYS[options.device]
     print(f"| model | type | sculler | PyTorch, {' | '.join(ways)} | ratio |")
     print("|---|---|" + "--:|" * (len(ways) + 2))
-    for dtype in options.dtypes:
-        ratios = [compare(name, dtype, options) for name in options.models]
+    by_model = [compare(name, options) for name in options.models]
+    for dtype, *ratios in zip(options.dtypes, *by_model, strict=True):
         if len(ratios) > 1:
             mean = statistics.geometric_mean(ratios)
             print(f"| geometric mean | {dtype} |{' |' * (len(ways) + 1)} {mean:.2f} |")
