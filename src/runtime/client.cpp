@@ -25,6 +25,8 @@ void register_cpu_kernels(const pjrt::Plugin& plugin) {
 }
 
 void lend_workspace(const pjrt::Plugin& plugin) {
+  static std::set<const pjrt::Plugin*> done;
+  if (!done.insert(&plugin).second) return;
   plugin.redirect("free", reinterpret_cast<void*>(cpu::workspace::release));
   plugin.redirect("posix_memalign", reinterpret_cast<void*>(cpu::workspace::allocate));
 }

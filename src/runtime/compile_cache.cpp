@@ -9,7 +9,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "io/file.h"
-#include "io/remote/disk_cache.h"
+#include "io/hashed_name.h"
 
 namespace sculler {
 namespace {
@@ -28,7 +28,7 @@ std::string CompileCache::key(const std::vector<std::string>& ingredients) {
   std::string all = std::to_string(kEntryVersion);
   for (const std::string& ingredient : ingredients)
     all += fmt::format(" {} {}", ingredient.size(), ingredient);
-  return DiskCache::key_of(all);
+  return hashed_name(all);
 }
 
 std::optional<Array> CompileCache::find(const std::string& key) const {

@@ -10,7 +10,7 @@
 #include "data/sources/shards.h"
 #include "io/file.h"
 #include "io/gzip.h"
-#include "io/remote/disk_cache.h"
+#include "io/hashed_name.h"
 
 namespace sculler {
 namespace {
@@ -83,7 +83,7 @@ ShardScanner remembering(const std::function<std::vector<ShardRecord>(const Blob
       fmt::format("{} {} {}\n{}", format, kScanVersion, options.ignores_labels, options.input_key);
   for (const std::string& key : options.target_keys) settings += "\n" + key;
   return [scan, settings, folder = private_cache_folder("shards")](Blob& file) {
-    const std::string path = folder + "/" + DiskCache::key_of(settings + "\n" + file.identity);
+    const std::string path = folder + "/" + hashed_name(settings + "\n" + file.identity);
     if (auto remembered = load_records(path)) return *std::move(remembered);
     file = gunzip_to_disk(file);  // A scratch file has no identity.
     std::vector<ShardRecord> records = scan(file);

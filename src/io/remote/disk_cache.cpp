@@ -1,7 +1,5 @@
 #include "io/remote/disk_cache.h"
 
-#include <xxhash.h>
-
 #include <filesystem>
 #include <map>
 
@@ -24,11 +22,6 @@ DiskCache::DiskCache(std::string folder, std::optional<int64_t> capacity) : fold
   // Where there is no folder, the first write says why.
   capacity_ = capacity.value_or(error ? 1 << 30 : (static_cast<int64_t>(space.available) + used_) / 2);
   make_room(0);
-}
-
-std::string DiskCache::key_of(std::string_view text) {
-  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 void DiskCache::note(const std::string& key, int64_t size) {

@@ -18,9 +18,6 @@ class DiskCache {
   /// With no `capacity`: half of what the cache and the free space take together.
   DiskCache(std::string folder, std::optional<int64_t> capacity);
 
-  /// A hash of any text, which can name a file.
-  static std::string key_of(std::string_view text);
-
   bool contains(const std::string& key);
 
   /// Part of an entry. Nothing when it is not there, or not whole.

@@ -10,6 +10,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "io/file.h"
+#include "io/hashed_name.h"
 
 namespace sculler {
 namespace {
@@ -100,7 +101,7 @@ Blob RemoteReader::open(const RemoteFile& file) {
           .fetch_alone =
               [self, file](int64_t offset, int64_t count) {
                 const std::string key =
-                    fmt::format("{}-{}-{}", DiskCache::key_of(identity_of(file)), offset, count);
+                    fmt::format("{}-{}-{}", hashed_name(identity_of(file)), offset, count);
                 return self->read_chunk({file, offset, count, key}, 0, count);
               }};
 }
@@ -115,7 +116,7 @@ DiskCache& RemoteReader::cache() {
 
 std::vector<RemoteReader::Chunk> RemoteReader::chunks_of(const RemoteFile& file, int64_t offset,
                                                          int64_t count) const {
-  const std::string key = DiskCache::key_of(identity_of(file));
+  const std::string key = hashed_name(identity_of(file));
   std::vector<Chunk> chunks;
   for (int64_t begin = offset / kChunkBytes * kChunkBytes; count > 0 && begin < offset + count;
        begin += kChunkBytes) {

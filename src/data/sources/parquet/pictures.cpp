@@ -17,6 +17,7 @@
 #include "data/order.h"
 #include "data/sources/parquet/parquet.h"
 #include "io/file.h"
+#include "io/hashed_name.h"
 #include "io/remote/disk_cache.h"
 
 namespace sculler {
@@ -36,9 +37,8 @@ class RowGroup {
         cache_(cache) {
     const std::string& identity = file_->blob().identity;
     std::random_device random;
-    key_ = DiskCache::key_of(
-        fmt::format("parquet 1 {} {} {}", group, column,
-                    identity.empty() ? fmt::format("{} {}", random(), random()) : identity));
+    key_ = hashed_name(fmt::format("parquet 1 {} {} {}", group, column,
+                                   identity.empty() ? fmt::format("{} {}", random(), random()) : identity));
     piece_rows_ = std::clamp<int64_t>(kPieceBytes * chunk_.rows / (chunk_.size + 1), 1, kMostRowsInAPiece);
   }
 
