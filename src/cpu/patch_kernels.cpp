@@ -165,16 +165,18 @@ void patches_input_grad(const Call& call) {
   const Range columns{0, patches.columns()};
   const int64_t pixels = dims[1] * dims[2];
   const int64_t size = call.out[0].size() / dims[0];
-  const int64_t at_once = std::clamp<int64_t>(kRowsAtOnce / pixels, 1, ceil_div(dims[0], kernel_threads()));
-  const int64_t most = ceil_div(at_once * pixels, ceil_div(at_once * pixels, kRowsAtOnce));
-  for_each_chunk(ceil_div(dims[0], at_once), [&](int64_t chunk) {
-    const Range pictures = Range{0, dims[0]}.from(chunk * at_once, at_once);
+  const int64_t chunks =
+      std::min(dims[0], ceil_div(dims[0] * pixels, kRowsAtOnce * kernel_threads()) * kernel_threads());
+  for_each_chunk(chunks, [&](int64_t chunk) {
+    const Range pictures = Range{0, dims[0]}.part(chunk, chunks);
+    const Range all{0, pictures.count * pixels};
+    const int64_t most = ceil_div(all.count, ceil_div(all.count, kRowsAtOnce));
     const MatrixOf<T> cotangent{elements<T>(call.in[0]) + pictures.first * pixels * dims[3], dims[3], 1};
     const Scratch gradients(most * columns.count);
     const Scratch sums(pictures.count * size);
     std::fill_n(sums.at(0), pictures.count * size, 0.F);
-    for (int64_t row = 0; row < pictures.count * pixels; row += most) {
-      const Range rows = Range{0, pictures.count * pixels}.from(row, most);
+    for (int64_t row = 0; row < all.count; row += most) {
+      const Range rows = all.from(row, most);
       multiply(Blocks<T>{cotangent.from(row, 0)}, Matrix{weights.at(0), 1, dims[3]},
                Matrix{gradients.at(0), columns.count, 1}, {{0, rows.count}, {0, dims[3]}, columns});
       patches.for_each_stretch(
