@@ -125,9 +125,12 @@ def compare(name: str, options: argparse.Namespace) -> list[float]:
     rows = {}
     for dtype in options.dtypes:
         theirs = dtype if options.device == "cuda" or HAS_BFLOAT16 else "float32"
-        rows[dtype] = [(dtype, "sculler")] + [(theirs, way) for way in WAYS[options.device]]
         timers[dtype, "sculler"] = partial(time_sculler, name, dtype, options)
-        timers |= {key: pytorch_timer(name, *key, options) for key in rows[dtype] if key not in timers}
+        rows[dtype] = [(dtype, "sculler")]
+        for way in WAYS[options.device]:
+            rows[dtype].append((theirs, way))
+            if (theirs, way) not in timers:
+                timers[theirs, way] = pytorch_timer(name, theirs, way, options)
     rates = dict(zip(timers, medians_in_turns(list(timers.values()), options.rounds), strict=True))
     return [
         print_comparison(f"`{name}` | {dtype}", [rates[key] for key in row]) for dtype, row in rows.items()
