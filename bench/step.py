@@ -3,7 +3,7 @@
 Both sides normalise uint8 pictures, and run the model, a smoothed cross-entropy and Nesterov SGD with weight
 decay, on every core or on one GPU. PyTorch runs in several ways. All take turns, and medians count.
 
-Without AVX-512 BF16, PyTorch is over ten times slower in bfloat16, so there it keeps float32.
+Without AVX-512 BF16, PyTorch is several times slower in bfloat16, so there it keeps float32.
 """
 
 import argparse
