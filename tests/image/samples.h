@@ -59,7 +59,7 @@ struct Pipeline {
 /// The instruction sets that the kernels are built for and this processor runs.
 inline std::vector<int64_t> kernel_targets() {
   std::vector<int64_t> targets;
-  for (const int64_t target : {HWY_AVX2, HWY_SSE4, HWY_NEON}) {
+  for (const int64_t target : {HWY_AVX3_DL, HWY_AVX2, HWY_SSE4, HWY_NEON}) {
     if (hwy::SupportedTargets() & target) targets.push_back(target);
   }
   return targets;

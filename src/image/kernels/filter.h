@@ -23,7 +23,7 @@ struct Sampling {
 /// Pillow's resampling filter along one axis, with the upsampling of a plane folded in.
 /// Output i is the sum over the taps t of sample `starts[i] + t` times `weights_of(i)[t * kGroup]`.
 struct Filter {
-  static constexpr int kGroup = 8;  ///< The outputs whose weights lie together.
+  static constexpr int kGroup = 16;  ///< The outputs whose weights lie together.
 
   int taps = 0;
   int padded_count = 0;  ///< A multiple of 32; the last output is repeated.

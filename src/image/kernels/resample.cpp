@@ -36,8 +36,9 @@ HWY_INLINE auto with_constant_taps(int taps, Work work) {
 
 HWY_INLINE Words load_weight(const int32_t* weight) { return BitCast(i16, Set(i32, *weight)); }
 
-/// `narrow` works within each 128 bits, so the halves of a vector take outputs that are this far apart.
-constexpr int kHalvesApart = 16;
+/// `narrow` works within each 128 bits, so neighbouring blocks of a vector take outputs that are this far
+/// apart.
+constexpr int kBlocksApart = 8 * kParts;
 
 template <int kTaps>
 HWY_NOINLINE void filter_columns(const int16_t* HWY_RESTRICT strip, int origin, const StripOrder& order,
@@ -70,7 +71,7 @@ HWY_NOINLINE void filter_columns(const int16_t* HWY_RESTRICT strip, int origin, 
     for (int part = 0; part < kParts; ++part) {
       for (int lane = 0; lane < kStripRows; lane += 8) {
         Words transposed[8];
-        load_transposed([&](int i) { return &columns[8 * part + i % 8 + i / 8 * kHalvesApart][lane]; },
+        load_transposed([&](int i) { return &columns[8 * part + i % 8 + i / 8 * kBlocksApart][lane]; },
                         transposed);
         // Pillow clips between its passes.
         if (overshoots) {
@@ -102,14 +103,18 @@ struct Taps {
   int count;
 };
 
-/// Adds up two vectors of each of some planes that have one filter.
+/// The vectors, and the pixels, that the vertical pass writes at once.
+constexpr int kAbreast = std::min(kParts, 2);
+constexpr int kPixels = kAbreast * kWords;
+
+/// Adds up those vectors of each of some planes that have one filter.
 template <int kPlanes, int kTaps>
-HWY_INLINE void filter_rows(const Taps* planes, ptrdiff_t x, ptrdiff_t row_step, Words (*sums)[2]) {
+HWY_INLINE void filter_rows(const Taps* planes, ptrdiff_t x, ptrdiff_t row_step, Words (*sums)[kAbreast]) {
   const int count = kTaps == kAnyTaps ? planes->count : kTaps;
   _Pragma("GCC unroll 8") for (int tap = 0; tap < count; ++tap) {
     const Words weight = load_weight(planes->weights + tap * Filter::kGroup);
     SCULLER_UNROLL for (int plane = 0; plane < kPlanes; ++plane) {
-      SCULLER_UNROLL for (int part = 0; part < 2; ++part) {
+      SCULLER_UNROLL for (int part = 0; part < kAbreast; ++part) {
         sums[plane][part] +=
             MulFixedPoint15(Load(i16, planes[plane].rows + tap * row_step + x + part * kWords), weight);
       }
@@ -144,25 +149,54 @@ HWY_INLINE Colour to_colour(Words first, Words second, Words third) {
 
 enum class Layout { single, interleaved, planar };
 
-/// Writes kBytes pixels.
+#if HWY_TARGET == HWY_AVX3_DL
+// Here `left` and `right` are one and the same.
+
+/// Where `narrow` leaves a word of its first or second operand.
+constexpr int narrowed(int word, int operand) { return word / 8 * 16 + operand * 8 + word % 8; }
+
+HWY_INLINE void write_plane(Bytes twice, uint8_t* out) {
+  const Bytes in_order = shuffled<[](int i) { return narrowed(i % kPixels, 0); }>(twice, twice);
+  StoreU(LowerHalf(in_order), Half<ScalableTag<uint8_t>>(), out);
+}
+
+HWY_INLINE void write_colours(const Colour& left, const Colour& /*right*/, uint8_t* out) {
+  constexpr auto kPlace = [](int i) { return narrowed(i / 3 % kPixels, i % 3 % 2) + i % 3 / 2 * kBytes; };
+  const Bytes red_and_green = narrow(left.red, left.green);
+  const Bytes blue = narrow(left.blue, left.blue);
+  StoreU(shuffled<kPlace>(red_and_green, blue), u8, out);
+  StoreU(LowerHalf(shuffled<kPlace, kBytes>(red_and_green, blue)), Half<ScalableTag<uint8_t>>(),
+         out + kBytes);
+}
+#else
+HWY_INLINE void write_plane(Bytes bytes, uint8_t* out) { StoreU(bytes, u8, out); }
+
+HWY_INLINE void write_colours(const Colour& left, const Colour& right, uint8_t* out) {
+  store_pixels(narrow(left.red, right.red), narrow(left.green, right.green), narrow(left.blue, right.blue),
+               out);
+}
+#endif
+
+/// Writes kPixels pixels.
 template <ColourSpace kSpace, Layout kLayout>
-HWY_INLINE void write_vector(const Words (&sums)[3][2], uint8_t* out, ptrdiff_t plane_stride) {
-  const Colour left = to_colour<kSpace>(sums[0][0], sums[1][0], sums[2][0]);
-  const Colour right = to_colour<kSpace>(sums[0][1], sums[1][1], sums[2][1]);
+HWY_INLINE void write_vector(const Words (&sums)[3][kAbreast], uint8_t* out, ptrdiff_t plane_stride) {
+  const auto colour = [&](int part)
+                          HWY_ATTR { return to_colour<kSpace>(sums[0][part], sums[1][part], sums[2][part]); };
+  const Colour left = colour(0);
+  const Colour right = colour(kAbreast - 1);
+  if constexpr (kLayout == Layout::interleaved) {
+    // A batch is far larger than the caches.
+    for (int line = 0; line < 3 * kPixels; line += 64) prefetch_for_writing(out, 2048 + line);
+    return write_colours(left, right, out);
+  }
   const Bytes red = narrow(left.red, right.red);
   const Bytes green = narrow(left.green, right.green);
   const Bytes blue = narrow(left.blue, right.blue);
-  if constexpr (kLayout == Layout::single) {
-    StoreU(kSpace == ColourSpace::grey ? red : luma(red, green, blue), u8, out);
-  } else if constexpr (kLayout == Layout::interleaved) {
-    // A batch is far larger than the caches.
-    for (int line = 0; line < 3 * kBytes; line += 64) prefetch_for_writing(out, 2048 + line);
-    store_pixels(red, green, blue, out);
-  } else {
-    StoreU(red, u8, out);
-    StoreU(green, u8, out + plane_stride);
-    StoreU(blue, u8, out + 2 * plane_stride);
-  }
+  if constexpr (kLayout == Layout::single)
+    return write_plane(kSpace == ColourSpace::grey ? red : luma(red, green, blue), out);
+  write_plane(red, out);
+  write_plane(green, out + plane_stride);
+  write_plane(blue, out + 2 * plane_stride);
 }
 
 /// A constant count of taps is that of a filter which the planes share.
@@ -180,8 +214,8 @@ HWY_NOINLINE int write_covered(const Windows windows, int y, const Destination d
     }
     const auto write = [&](ptrdiff_t x, uint8_t* out, ptrdiff_t plane_stride) HWY_ATTR
         __attribute__((always_inline)) {
-          Words sums[3][2];
-          SCULLER_UNROLL for (auto& plane : sums) plane[0] = plane[1] = Zero(i16);
+          Words sums[3][kAbreast];
+          SCULLER_UNROLL for (auto& plane : sums) plane[0] = plane[kAbreast - 1] = Zero(i16);
           if constexpr (kTaps != kAnyTaps) {
             filter_rows<kPlanesIn, kTaps>(taps, x, length, sums);
           } else {
@@ -192,13 +226,13 @@ HWY_NOINLINE int write_covered(const Windows windows, int y, const Destination d
         };
     uint8_t* row = destination.data + y * destination.row_stride;
     int x = 0;
-    for (; x + kBytes <= windows.width; x += kBytes)
+    for (; x + kPixels <= windows.width; x += kPixels)
       write(x, row + x * kPixelBytes, destination.plane_stride);
     if (x == windows.width) continue;
-    uint8_t rest[3 * kBytes];
-    write(x, rest, kBytes);
+    uint8_t rest[3 * kPixels];
+    write(x, rest, kPixels);
     for (int plane = 0; plane < kPlanesOut; ++plane) {
-      std::copy_n(rest + plane * kBytes, (windows.width - x) * kPixelBytes,
+      std::copy_n(rest + plane * kPixels, (windows.width - x) * kPixelBytes,
                   row + plane * destination.plane_stride + x * kPixelBytes);
     }
   }

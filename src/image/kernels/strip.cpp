@@ -15,6 +15,11 @@ HWY_BEFORE_NAMESPACE();
 namespace sculler::image::HWY_NAMESPACE {
 namespace {
 
+/// For one coefficient of a tile's blocks, or as many of them as a vector holds.
+constexpr CappedTag<int16_t, kTileLanes> across;
+using Across = Vec<CappedTag<int16_t, kTileLanes>>;
+constexpr int kAcross = MaxLanes(across);
+
 constexpr auto kZigzagPosition = [] {
   std::array<uint8_t, 64> position{};
   for (int i = 0; i < 64; ++i) position[kZigzag[i]] = i;
@@ -49,16 +54,16 @@ constexpr auto kUnpackings = [] {
 }();
 
 /// Adds up the lanes from the left, after `total`, which then takes the last sum in every lane.
-HWY_INLINE Words running_sums(Words values, Words& total) {
-  values += ShiftLeftLanes<1>(i16, values);
-  values += ShiftLeftLanes<2>(i16, values);
-  values += ShiftLeftLanes<4>(i16, values);
-  const Words lasts = TableLookupBytes(values, Set(i16, 0x0f0e));
+HWY_INLINE Across running_sums(Across values, Across& total) {
+  values += ShiftLeftLanes<1>(across, values);
+  values += ShiftLeftLanes<2>(across, values);
+  values += ShiftLeftLanes<4>(across, values);
+  const Across lasts = TableLookupBytes(values, Set(across, 0x0f0e));
   values += total;
   total += lasts;
-#if HWY_TARGET == HWY_AVX2
-  const Words swapped = SwapAdjacentBlocks(lasts);
-  values += IfThenZeroElse(FirstN(i16, 8), swapped);
+#if HWY_MAX_BYTES > 16
+  const Across swapped = SwapAdjacentBlocks(lasts);
+  values += IfThenZeroElse(FirstN(across, 8), swapped);
   total += swapped;
 #endif
   return values;
@@ -75,15 +80,15 @@ class PackedTile {
     const int count = count_ = tile[0];
     values_ = tile + 1 + count;
 
-    const Rebind<uint8_t, decltype(i16)> bytes;
-    Words before = Zero(i16);
-    SCULLER_UNROLL for (int first = 0; first < kIndexed; first += kWords) {
-      const Words stored = PromoteTo(i16, LoadU(bytes, tile + 1 + first));
-      const Words widths = IfThenElseZero(Iota(i16, first) < Set(i16, count), stored);
-      const Words second_half = ShiftRight<4>(widths);
-      const Words ends = running_sums((widths & Set(i16, 15)) + second_half, before);
-      Store(ends - second_half, i16, middles_ + first);
-      Store(ShiftLeft<std::countr_zero(sizeof(Unpacking))>(widths), i16, unpackings_ + first);
+    const Rebind<uint8_t, decltype(across)> bytes;
+    Across before = Zero(across);
+    SCULLER_UNROLL for (int first = 0; first < kIndexed; first += kAcross) {
+      const Across stored = PromoteTo(across, LoadU(bytes, tile + 1 + first));
+      const Across widths = IfThenElseZero(Iota(across, first) < Set(across, count), stored);
+      const Across second_half = ShiftRight<4>(widths);
+      const Across ends = running_sums((widths & Set(across, 15)) + second_half, before);
+      Store(ends - second_half, across, middles_ + first);
+      Store(ShiftLeft<std::countr_zero(sizeof(Unpacking))>(widths), across, unpackings_ + first);
     }
     const size_t end = offset + 1 + count + GetLane(before);
     if (count > 64 || end + kBytesAfterTile > plane.record.size()) refuse_damaged_tiles();
@@ -93,13 +98,14 @@ class PackedTile {
   int count() const { return count_; }
 
   /// The coefficient with a row-major `index`, from `lane` on.
-  HWY_INLINE Words coefficient(int index, int lane) const {
+  HWY_INLINE Across coefficient(int index, int lane) const {
     const int position = kZigzagPosition[index];
     const auto& how = *reinterpret_cast<const Unpacking*>(reinterpret_cast<const char*>(&kUnpackings) +
                                                           unpackings_[position]);
-    const Bytes bytes = LoadU(u8, values_ + middles_[position] - 16 + 2 * lane);
-    const Words placed = BitCast(i16, TableLookupBytes(bytes, Load(u8, how.shuffle + 2 * lane)));
-    return MulHigh(placed * Load(i16, how.raise + lane), Load(i16, how.lower + lane));
+    const Repartition<uint8_t, decltype(across)> octets;
+    const auto bytes = LoadU(octets, values_ + middles_[position] - 16 + 2 * lane);
+    const Across placed = BitCast(across, TableLookupBytes(bytes, Load(octets, how.shuffle + 2 * lane)));
+    return MulHigh(placed * Load(across, how.raise + lane), Load(across, how.lower + lane));
   }
 
   /// A fixed number of lines, because a loop over the tile's true length would be mispredicted.
@@ -111,7 +117,7 @@ class PackedTile {
   }
 
  private:
-  static constexpr int kIndexed = round_up(kZigzagPosition[9 * (kPoints - 1)] + 1, kWords);
+  static constexpr int kIndexed = round_up(kZigzagPosition[9 * (kPoints - 1)] + 1, kAcross);
 
   HWY_ALIGN int16_t middles_[kIndexed];
   HWY_ALIGN int16_t unpackings_[kIndexed];  ///< In bytes, which spares each coefficient a shift.
@@ -126,15 +132,16 @@ class GatheredTile {
   HWY_INLINE void open(const BlockPlane& plane, int x, int y) {
     const auto blocks = plane.tile(x, y);
     for (int row = 0; row < kPoints; ++row) {
-      for (int lane = 0; lane < kTileLanes; lane += kWords) {
-        Words columns[8];
+      for (int lane = 0; lane < kTileLanes; lane += kAcross) {
+        Across columns[8];
         load_transposed([&](int i) { return blocks[lane + i] + 8 * row; }, columns);
-        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) Store(columns[i], i16, &values_[8 * row + i][lane]);
+        SCULLER_UNROLL for (int i = 0; i < kPoints; ++i)
+            Store(columns[i], across, &values_[8 * row + i][lane]);
       }
     }
   }
 
-  HWY_INLINE Words coefficient(int index, int lane) const { return Load(i16, &values_[index][lane]); }
+  HWY_INLINE Across coefficient(int index, int lane) const { return Load(across, &values_[index][lane]); }
 
   static void prefetch(const BlockPlane& /*plane*/, int /*x*/, int /*y*/) {}
 
@@ -189,6 +196,16 @@ constexpr Dequantiser kPrescale = [] {
   return scale;
 }();
 
+/// `part(0)`, and `part(1)` if a vector has room for it.
+template <class Part>
+HWY_INLINE Words joined(Part part) {
+#if HWY_MAX_BYTES == 64
+  return Combine(i16, part(1), part(0));
+#else
+  return part(0);
+#endif
+}
+
 /// Turns 8 / kPoints tiles, one above the other, into 4 kPoints columns of a strip. Only the first kCount
 /// coefficients in zig-zag order are read. Sums have 5 fractional bits, which is all that coefficients within
 /// +-2047 leave room for.
@@ -197,26 +214,30 @@ HWY_NOINLINE void decode_tiles(const Tile* tiles, const Dequantiser& dequantiser
                                int16_t* HWY_RESTRICT strip) {
   const auto is_read = [](int index) { return kZigzagPosition[index] < kCount; };
   const Dequantiser& prescale = *opaque(&kPrescale<kPoints>);
-  for (int lane = 0; lane < kTileLanes; lane += kWords) {
+  constexpr int kAbreast = kWords / kAcross;  // Columns of coefficients in a vector.
+  for (int lane = 0; lane < kTileLanes; lane += kAcross) {
     // By even and odd columns of blocks, and by pairs of rows. Each 128 bits hold two rows of the 4 blocks
     // that lie one above the other.
-    HWY_ALIGN int16_t half_done[2][4][kPoints][kWords];
-    SCULLER_UNROLL for (int column = 0; column < kPoints; ++column) {
+    HWY_ALIGN int16_t half_done[2][4][round_up(kPoints, kAbreast)][kAcross];
+    SCULLER_UNROLL for (int column = 0; column < kPoints; column += kAbreast) {
       if (!is_read(column)) continue;
       Words rows[8];
       SCULLER_UNROLL for (int row = 0; row < 8; ++row) {
         const int index = 8 * (row % kPoints) + column;
-        const Words exact =
-            tiles[row / kPoints].coefficient(index, lane) * Load(i16, dequantiser.factors[index]);
+        const auto coefficient = [&](int i) HWY_ATTR {
+          return i < kPoints && is_read(index + i) ? tiles[row / kPoints].coefficient(index + i, lane)
+                                                   : Zero(across);
+        };
+        const Words exact = joined(coefficient) * Load(i16, dequantiser.factors[index]);
         rows[row] = is_read(index) ? MulFixedPoint15(exact, Load(i16, prescale.factors[index])) : Zero(i16);
       }
       SCULLER_UNROLL for (int row = 0; row < 8; row += kPoints) inverse_dct<kPoints>(rows + row);
       SCULLER_UNROLL for (int row = 0; row < 8; row += 2) {
-        zip(u64, rows[row], rows[row + 1], rows[row], rows[row + 1]);
+        zip<int64_t>(rows[row], rows[row + 1], rows[row], rows[row + 1]);
         for (const int side : {0, 1}) Store(rows[row + side], i16, half_done[side][row / 2][column]);
       }
     }
-    for (int x = 0; x < kWords / 4; ++x) {
+    for (int x = 0; x < kAcross / 4; ++x) {
       SCULLER_UNROLL for (int row = 0; row < kStripRows; row += kWords) {
         Words columns[kPoints];
         SCULLER_UNROLL for (int i = 0; i < kPoints; ++i) {

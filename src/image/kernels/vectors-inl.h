@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+
 HWY_BEFORE_NAMESPACE();
 namespace sculler::image::HWY_NAMESPACE {
 
@@ -28,7 +30,6 @@ using Floats = Vec<ScalableTag<float>>;
 inline constexpr int kBytes = MaxLanes(u8);
 inline constexpr int kWords = MaxLanes(i16);
 inline constexpr int kFloats = MaxLanes(f32);
-static_assert(kBytes == 16 || kBytes == 32);
 
 /// Highway 1.0's Iota goes through memory unless its start is a constant.
 HWY_INLINE Ints count_from(int first) { return Iota(i32, 0) + Set(i32, first); }
@@ -51,40 +52,45 @@ HWY_INLINE Words clamp_sample(Words value) {
   return Min(Max(value, Set(i16, -(128 << kFraction))), Set(i16, 127 << kFraction));
 }
 
-/// Alternates lanes of type `tag` from `a` and `b`, within each 128 bits.
-template <class Tag>
-HWY_INLINE void zip(Tag tag, Words a, Words b, Words& lower, Words& upper) {
-  lower = BitCast(i16, InterleaveLower(tag, BitCast(tag, a), BitCast(tag, b)));
-  upper = BitCast(i16, InterleaveUpper(tag, BitCast(tag, a), BitCast(tag, b)));
+/// Alternates lanes of a type from `a` and `b`, within each 128 bits.
+template <class Lane, class V>
+HWY_INLINE void zip(V a, V b, V& lower, V& upper) {
+  const Repartition<Lane, DFromV<V>> tag;
+  lower = BitCast(DFromV<V>(), InterleaveLower(tag, BitCast(tag, a), BitCast(tag, b)));
+  upper = BitCast(DFromV<V>(), InterleaveUpper(tag, BitCast(tag, a), BitCast(tag, b)));
 }
 
 /// Reads each 128 bits of a vector from `address(block)`.
-template <class Address>
-HWY_INLINE Words load_blocks(Address address) {
-#if HWY_TARGET == HWY_AVX2
-  // A blend can run on any port, and an insertion on only one.
-  return ConcatUpperLower(i16, LoadDup128(i16, address(1)), LoadDup128(i16, address(0)));
-#else
-  return LoadU(i16, address(0));
-#endif
+template <class V = Words, class Address>
+HWY_INLINE V load_blocks(Address address) {
+  const DFromV<V> tag;
+  if constexpr (sizeof(V) == 16) {
+    return LoadU(tag, address(0));
+  } else if constexpr (sizeof(V) == 32) {
+    // A blend can run on any port, and an insertion on only one.
+    return ConcatUpperLower(tag, LoadDup128(tag, address(1)), LoadDup128(tag, address(0)));
+  } else {
+    using Halved = Vec<Half<DFromV<V>>>;
+    return Combine(tag, load_blocks<Halved>([&](int block) { return address(block + 2); }),
+                   load_blocks<Halved>(address));
+  }
 }
 
 /// Reads 8 values at `row(i)` for each lane i, and leaves value j of every row in `columns[j]`.
-template <class Row>
-HWY_INLINE void load_transposed(Row row, Words (&columns)[8]) {
-  Words rows[8];
+template <class Row, class V>
+HWY_INLINE void load_transposed(Row row, V (&columns)[8]) {
+  V rows[8];
   SCULLER_UNROLL for (int i = 0; i < 8; ++i) rows[i] =
-      load_blocks([&](int block) { return row(8 * block + i); });
-  Words pairs[8];
-  Words quads[8];
-  SCULLER_UNROLL for (int i = 0; i < 8; i += 2) zip(i16, rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
+      load_blocks<V>([&](int block) { return row(8 * block + i); });
+  V pairs[8];
+  V quads[8];
+  SCULLER_UNROLL for (int i = 0; i < 8; i += 2) zip<int16_t>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
   SCULLER_UNROLL for (int i = 0; i < 8; i += 4) {
-    zip(i32, pairs[i], pairs[i + 2], quads[i], quads[i + 1]);
-    zip(i32, pairs[i + 1], pairs[i + 3], quads[i + 2], quads[i + 3]);
+    zip<int32_t>(pairs[i], pairs[i + 2], quads[i], quads[i + 1]);
+    zip<int32_t>(pairs[i + 1], pairs[i + 3], quads[i + 2], quads[i + 3]);
   }
-  SCULLER_UNROLL for (int i = 0; i < 4; ++i) {
-    zip(u64, quads[i], quads[i + 4], columns[2 * i], columns[2 * i + 1]);
-  }
+  SCULLER_UNROLL for (int i = 0; i < 4; ++i)
+      zip<int64_t>(quads[i], quads[i + 4], columns[2 * i], columns[2 * i + 1]);
 }
 
 /// Bytes as words, in an order that only `narrow` undoes.
@@ -100,7 +106,9 @@ HWY_INLINE Widened widen(Bytes bytes) {
 
 /// Saturates to bytes. Highway 1.0 has no operation for x86's single instruction.
 HWY_INLINE Bytes narrow(Words lower, Words upper) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX3_DL
+  return Bytes{_mm512_packus_epi16(lower.raw, upper.raw)};
+#elif HWY_TARGET == HWY_AVX2
   return Bytes{_mm256_packus_epi16(lower.raw, upper.raw)};
 #elif HWY_TARGET == HWY_SSE4
   return Bytes{_mm_packus_epi16(lower.raw, upper.raw)};
@@ -110,15 +118,27 @@ HWY_INLINE Bytes narrow(Words lower, Words upper) {
 #endif
 }
 
-/// Saturates to bytes: all of `first`, then all of `second`.
-HWY_INLINE Bytes narrow_in_order(Words first, Words second) {
-#if HWY_TARGET == HWY_AVX2
-  return Bytes{_mm256_permute4x64_epi64(narrow(first, second).raw, _MM_SHUFFLE(3, 1, 2, 0))};
-#else
-  return narrow(first, second);
-#endif
+#if HWY_TARGET == HWY_AVX3_DL
+/// Byte i of the result is byte `kPlace(kFirst + i)` of `first` followed by `second`.
+template <auto kPlace, int kFirst = 0>
+HWY_INLINE Bytes shuffled(Bytes first, Bytes second) {
+  alignas(kBytes) static constexpr auto kPlaces = [] {
+    std::array<uint8_t, kBytes> places{};
+    for (int i = 0; i < kBytes; ++i) places[i] = kPlace(kFirst + i);
+    return places;
+  }();
+  return Bytes{_mm512_permutex2var_epi8(first.raw, Load(u8, kPlaces.data()).raw, second.raw)};
 }
 
+/// As StoreInterleaved3, in two shuffles for each vector.
+template <int kFirst = 0>
+HWY_INLINE void store_pixels(Bytes red, Bytes green, Bytes blue, uint8_t* out) {
+  constexpr auto kRedOrGreen = [](int i) { return i / 3 + (i % 3 == 1 ? kBytes : 0); };
+  constexpr auto kThoseOrBlue = [](int i) { return i % 3 == 2 ? i / 3 + kBytes : i % kBytes; };
+  StoreU(shuffled<kThoseOrBlue, kFirst>(shuffled<kRedOrGreen, kFirst>(red, green), blue), u8, out + kFirst);
+  if constexpr (kFirst < 2 * kBytes) store_pixels<kFirst + kBytes>(red, green, blue, out);
+}
+#else
 /// As StoreInterleaved3, in two thirds of its operations. Each place in 128 bits is a channel's in just one
 /// of the three results, so a channel is shuffled once for them all.
 HWY_INLINE void store_pixels(Bytes red, Bytes green, Bytes blue, uint8_t* out) {
@@ -153,6 +173,7 @@ HWY_INLINE void store_pixels(Bytes red, Bytes green, Bytes blue, uint8_t* out) {
   SCULLER_UNROLL for (int i = 0; i < 3; ++i) StoreU(blocks[i], u8, out + 16 * i);
 #endif
 }
+#endif
 
 /// Pillow's grey, 0.299 R + 0.587 G + 0.114 B, in the order of `widen`.
 HWY_INLINE Widened widened_luma(Bytes red, Bytes green, Bytes blue) {

@@ -21,10 +21,10 @@ HWY_INLINE void load_runs(const int32_t* base, const int32_t* places, Words (&pi
         [&](int block) { return reinterpret_cast<const int16_t*>(base + places[4 * block + i]); });
   }
   Words pairs[4];
-  zip(i32, runs[0], runs[1], pairs[0], pairs[1]);
-  zip(i32, runs[2], runs[3], pairs[2], pairs[3]);
-  zip(u64, pairs[0], pairs[2], pixels[0], pixels[1]);
-  zip(u64, pairs[1], pairs[3], pixels[2], pixels[3]);
+  zip<int32_t>(runs[0], runs[1], pairs[0], pairs[1]);
+  zip<int32_t>(runs[2], runs[3], pairs[2], pairs[3]);
+  zip<int64_t>(pairs[0], pairs[2], pixels[0], pixels[1]);
+  zip<int64_t>(pairs[1], pairs[3], pixels[2], pixels[3]);
 }
 
 HWY_INLINE void find_weights(Floats fraction, Floats (&weights)[2]) {
