@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "base/system.h"
+#include "cpu/team.h"
 
 namespace sculler::cpu {
 namespace {
@@ -17,14 +19,17 @@ struct Cores {
   const int total = environment("OMP_NUM_THREADS").empty() ? usable_cores() : omp_get_max_threads();
   int free = total;
   int share = total;
+  std::multimap<int, std::unique_ptr<Team>> idle;  ///< By size.
   std::mutex mutex;
   std::condition_variable released;
 };
 
 Cores& cores() {
-  static Cores instance;
+  static Cores& instance = *new Cores;  // Never destroyed: a device may still run at exit.
   return instance;
 }
+
+thread_local std::unique_ptr<Team> held_team;
 
 }  // namespace
 
@@ -36,32 +41,23 @@ void share_cores(int devices) {
 CoreShare::CoreShare() {
   std::unique_lock lock(cores().mutex);
   cores().released.wait(lock, [] { return cores().free >= cores().share; });
-  threads_ = cores().share;
-  cores().free -= threads_;
-  omp_set_num_threads(threads_);
+  auto idle = cores().idle.extract(cores().share);
+  held_team = idle ? std::move(idle.mapped()) : std::make_unique<Team>(cores().share);
+  cores().free -= kernel_threads();
+  omp_set_num_threads(kernel_threads());  // For oneDNN.
 }
 
 CoreShare::~CoreShare() {
   const std::lock_guard lock(cores().mutex);
-  cores().free += threads_;
+  const int size = kernel_threads();
+  cores().free += size;
+  cores().idle.emplace(size, std::move(held_team));
   cores().released.notify_one();
 }
 
-int kernel_threads() { return omp_get_max_threads(); }
+int kernel_threads() { return held_team->size(); }
 
-void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work) {
-  std::exception_ptr error;  // None may leave an OpenMP thread.
-#pragma omp parallel for schedule(static) if (count > 1)
-  for (int64_t chunk = 0; chunk < count; ++chunk) {
-    try {
-      work(chunk);
-    } catch (...) {
-#pragma omp critical
-      error = std::current_exception();
-    }
-  }
-  if (error) std::rethrow_exception(error);
-}
+void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work) { held_team->run(count, work); }
 
 void run_on_spare_thread(std::function<void()> work) {
   struct Pool {

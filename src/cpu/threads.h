@@ -8,7 +8,7 @@ namespace sculler::cpu {
 /// Divides the cores (or OMP_NUM_THREADS) between virtual devices.
 void share_cores(int devices);
 
-/// Waits for one device's share of the cores, and gives it to OpenMP on this thread while it lives. XLA
+/// Waits for one device's share of the cores, and gives it to this thread's kernel while it lives. XLA
 /// starts independent kernels side by side, which would otherwise each take every core.
 class CoreShare {
  public:
@@ -16,15 +16,12 @@ class CoreShare {
   CoreShare(const CoreShare&) = delete;
   CoreShare& operator=(const CoreShare&) = delete;
   ~CoreShare();
-
- private:
-  int threads_;
 };
 
 /// The threads of the share that this thread holds.
 int kernel_threads();
 
-/// Calls `work` with 0 to count - 1 on those threads.
+/// Calls `work` with 0 to count - 1 on those threads. It may call neither of these two.
 void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work);
 
 /// Starts `work` at once, on a thread that is kept for later work.
