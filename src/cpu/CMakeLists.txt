@@ -9,6 +9,8 @@ sculler_folder(cpu USES lower cluster LIBRARIES OpenMP::OpenMP_CXX PkgConfig::hw
 target_include_directories(sculler_cpu SYSTEM PRIVATE "${SCULLER_WHEELS}/jaxlib/include")
 # Without this, GCC does not vectorise a loop that selects between floats.
 target_compile_options(sculler_cpu PRIVATE -fno-trapping-math)
+# Their scratch holds floats and bfloat16s in turn.
+set_property(SOURCE attention_kernels.cpp patch_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-strict-aliasing)
 # XLA's header gives struct members the names of their types, which GCC otherwise refuses.
 set_source_files_properties(handlers.cpp PROPERTIES COMPILE_OPTIONS -fpermissive)
 
@@ -19,7 +21,7 @@ if(SCULLER_TESTS)
     set_tests_properties(cpu_${name} PROPERTIES DEPENDS cpu SKIP_RETURN_CODE 77
                          ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;${ARGN}")
   endfunction()
-  test_again(many_threads Shapes.*:Fusion.* OMP_NUM_THREADS=16 OMP_WAIT_POLICY=passive)
+  test_again(many_threads Shapes.*:Fusion.*:Team.* OMP_NUM_THREADS=16 OMP_WAIT_POLICY=passive)
   foreach(instructions AVX512_CORE AVX2 SSE41)
     test_again(${instructions} * ONEDNN_MAX_CPU_ISA=${instructions})
   endforeach()

@@ -40,11 +40,29 @@ class Head {
             step, 1};
   }
 
-  // The softmax of the scores of some queries.
-  void weigh(const Array& packed, Range queries, Matrix weights) const {
-    multiply(Blocks{within(packed, 0, 3).from(queries.first, 0)}, within(packed, 1, 3).transposed(), weights,
+  // The softmax of the scores of some queries. It takes their place.
+  MatrixOf<T> weigh(const Array& packed, Range queries, Matrix scores) const {
+    multiply(Blocks{within(packed, 0, 3).from(queries.first, 0)}, within(packed, 1, 3).transposed(), scores,
              {{0, queries.count}, features, tokens});
-    for (int64_t query = 0; query < queries.count; ++query) soften(weights.from(query, 0).first);
+    for (int64_t query = 0; query < queries.count; ++query) soften(scores.from(query, 0).first);
+    return narrowed(scores);
+  }
+
+  // Turns the gradient by the weights into that by the scores, in its place.
+  MatrixOf<T> through_softmax(MatrixOf<T> weights, Matrix gradient, int64_t queries) const {
+    const int64_t count = row_step;
+    const Vector factor = splat(scale);
+    for (int64_t query = 0; query < queries; ++query) {
+      const T* weight = weights.from(query, 0).first;
+      float* row = gradient.from(query, 0).first;
+      std::fill(row + tokens.count, row + count, 0.F);
+      Vector sums = hn::Zero(Floats());
+      for (int64_t i = 0; i < count; i += kLanes) sums = hn::MulAdd(load(weight + i), load(row + i), sums);
+      const Vector mean = hn::SumOfLanes(Floats(), sums);
+      for (int64_t i = 0; i < count; i += kLanes)
+        store(factor * load(weight + i) * (load(row + i) - mean), reinterpret_cast<T*>(row) + i);
+    }
+    return narrowed(gradient);
   }
 
   Range tokens;
@@ -54,11 +72,15 @@ class Head {
   float scale;
 
  private:
+  static MatrixOf<T> narrowed(Matrix rows) {
+    return {reinterpret_cast<T*>(rows.first), rows.row_step * int64_t{sizeof(float) / sizeof(T)}, 1};
+  }
+
   void soften(float* row) const {
     const int64_t count = row_step;
     std::fill(row + tokens.count, row + count, -INFINITY);
     const Vector share = splat(1 / exponentiate(row, count, scale));
-    for (int64_t i = 0; i < count; i += kLanes) store(load(row + i) * share, row + i);
+    for (int64_t i = 0; i < count; i += kLanes) store(load(row + i) * share, reinterpret_cast<T*>(row) + i);
   }
 
   int64_t heads_;
@@ -70,23 +92,13 @@ void attend_by_blocks(const Call& call) {
   for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
     const Head<T> head(call, number);
     const Scratch scratch(head.block * head.row_step);
-    const Matrix weights{scratch.at(0), head.row_step, 1};
     for (int64_t first = 0; first < head.tokens.count; first += head.block) {
       const Range queries = head.tokens.from(first, head.block);
-      head.weigh(call.in[0], queries, weights);
+      const MatrixOf<T> weights = head.weigh(call.in[0], queries, {scratch.at(0), head.row_step, 1});
       multiply(Blocks{weights}, head.within(call.in[0], 2, 3), head.within(call.out[0], 0, 1).from(first, 0),
                {{0, queries.count}, head.tokens, head.features});
     }
   });
-}
-
-// Turns the gradient by a row's weights into that by its scores.
-void through_softmax(const float* weights, float* gradient, int64_t count, float scale) {
-  float mean = 0;
-#pragma omp simd reduction(+ : mean)
-  for (int64_t i = 0; i < count; ++i) mean += weights[i] * gradient[i];
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) gradient[i] = scale * weights[i] * (gradient[i] - mean);
 }
 
 // (packed, cotangent)
@@ -95,8 +107,8 @@ void attention_grad_by_blocks(const Call& call) {
   for_each_chunk(call.in[0].dims()[0] * call.in[0].dims()[3], [&](int64_t number) {
     const Head<T> head(call, number);
     const Scratch scratch(2 * head.block * head.row_step);
-    const Matrix weights{scratch.at(0), head.row_step, 1};
-    const Matrix by_scores = weights.from(head.block, 0);
+    const Matrix scores{scratch.at(0), head.row_step, 1};
+    const Matrix by_weights = scores.from(head.block, 0);
     const Scratch sums(2 * head.tokens.count * head.features.count);
     const Matrix by_keys{sums.at(0), head.features.count, 1};
     const Matrix by_values = by_keys.from(head.tokens.count, 0);
@@ -106,13 +118,11 @@ void attention_grad_by_blocks(const Call& call) {
       const Range queries = head.tokens.from(first, head.block);
       const Range rows{0, queries.count};
       const MatrixOf<T> cotangent = head.within(call.in[1], 0, 1).from(first, 0);
-      head.weigh(call.in[0], queries, weights);
+      const MatrixOf<T> weights = head.weigh(call.in[0], queries, scores);
       multiply(Blocks{weights.transposed()}, cotangent, by_values, {head.tokens, rows, head.features},
                first > 0);
-      multiply(Blocks{cotangent}, operand(2).transposed(), by_scores, {rows, head.features, head.tokens});
-      for (int64_t row = 0; row < rows.count; ++row)
-        through_softmax(weights.from(row, 0).first, by_scores.from(row, 0).first, head.tokens.count,
-                        head.scale);
+      multiply(Blocks{cotangent}, operand(2).transposed(), by_weights, {rows, head.features, head.tokens});
+      const MatrixOf<T> by_scores = head.through_softmax(weights, by_weights, rows.count);
       multiply(Blocks{by_scores}, operand(1), gradient(0).from(first, 0), {rows, head.tokens, head.features});
       multiply(Blocks{by_scores.transposed()}, operand(0).from(first, 0), by_keys,
                {head.tokens, rows, head.features}, first > 0);

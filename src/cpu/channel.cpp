@@ -26,6 +26,19 @@ Lowered call_kernel(const Node& node, Values operands, Dims settings = {}) {
 
 Lowered lower_as_is(const Node& node, const Values& in) { return call_kernel(node, in); }
 
+// A kernel widens as it reads.
+Tensor before_widening(const Tensor& x) {
+  const Node& source = Node::of(x);
+  const bool is_widened =
+      source.kind() == Kind::cast && x.dtype() == DType::f32 && source.inputs[0].dtype() == DType::bf16;
+  return is_widened ? source.inputs[0] : x;
+}
+
+Lowered lower_norm(const Node& node, Values in) {
+  for (Tensor& x : in) x = before_widening(x);
+  return call_kernel(node, in);
+}
+
 Lowered lower_affine(const Node& node, const Values& in) {
   return call_kernel(node, {in.begin(), in.begin() + 4}, {static_cast<int>(Activation::none)});
 }
@@ -110,9 +123,7 @@ Lowered lower_sum(const Node& node, const Values& in) {
   if (x.dtype() != DType::f32 || axes.back() != x.rank() - 2 ||
       axes.front() + std::ssize(axes) != x.rank() - 1 || element_count(x.dims()) < kFewestSummed)
     return std::nullopt;
-  if (const Node& source = Node::of(x);
-      source.kind() == Kind::cast && source.inputs[0].dtype() == DType::bf16)
-    x = source.inputs[0];
+  x = before_widening(x);
   const Node& source = Node::of(x);
   if (call_behind(x, "activation_grad") != nullptr && axes.front() == 0) return Values{source.outputs()[1]};
 
@@ -133,7 +144,7 @@ Family channel_family() {
                  {Kind::channel_affine, lower_affine},
                  {Kind::channel_sums, lower_channel_sums},
                  {Kind::channel_grad, lower_as_is},
-                 {Kind::squared_norm, lower_as_is},
+                 {Kind::squared_norm, lower_norm},
                  {Kind::sum, lower_sum},
                  {Kind::relu, lower_relu},
                  {Kind::relu_grad, lower_relu_grad}}};

@@ -201,22 +201,29 @@ void relu_grad_of(const Call& call) {
   }
 }
 
+template <class T>
+float sum_of_squares(const Array& array, Range part) {
+  const T* values = elements<T>(array) + part.first;
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < part.count; ++i) sum += values[i] * values[i];
+  return sum;
+}
+
+// Each operand has a type of its own.
 void squared_norm(const Call& call) {
-  constexpr size_t kPerChunk = 16384;
-  std::vector<std::span<const float>> chunks;
+  constexpr int64_t kPerChunk = 16384;
+  std::vector<std::pair<const Array*, Range>> chunks;
   for (const Array& array : call.in) {
-    const std::span all = array.values<float>();
-    for (size_t first = 0; first < all.size(); first += kPerChunk) {
-      chunks.emplace_back(all.subspan(first, std::min(kPerChunk, all.size() - first)));
-    }
+    const Range all{0, array.size()};
+    for (int64_t first = 0; first < all.count; first += kPerChunk)
+      chunks.emplace_back(&array, all.from(first, kPerChunk));
   }
   std::vector<float> sums(chunks.size());
   for_each_chunk(std::ssize(chunks), [&](int64_t chunk) {
-    const std::span values = chunks[chunk];
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (size_t i = 0; i < values.size(); ++i) sum += values[i] * values[i];
-    sums[chunk] = sum;
+    const auto& [array, part] = chunks[chunk];
+    sums[chunk] =
+        (array->dtype() == DType::bf16 ? sum_of_squares<Bfloat16> : sum_of_squares<float>)(*array, part);
   });
   elements<float>(call.out[0])[0] = std::accumulate(sums.begin(), sums.end(), 0.0);
 }

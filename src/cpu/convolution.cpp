@@ -173,7 +173,7 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
     return graph::Values{*special};
   if (std::optional<Tensor> by_tiles = as_winograd(node, in)) return graph::Values{*by_tiles};
   const bool is_own =
-      window.groups == 1 && window.dilation == graph::Window().dilation && prefers_own_products(shape.dtype);
+      window.groups == 1 && window.dilation == graph::Window().dilation && !suits_matrix_units(shape.dtype);
   if (!is_own && node.kind() == Kind::convolution_weight_grad) drop_unused_columns(in, window);
   const std::optional<DType> sound = is_own ? kernel_type(shape.dtype) : sound_type(node, in);
   if (!sound) return std::nullopt;
@@ -187,10 +187,6 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
 }  // namespace
 
 DType product_type(DType dtype) { return dtype == DType::bf16 && has_bfloat16() ? DType::bf16 : DType::f32; }
-
-bool prefers_own_products(DType dtype) {
-  return dtype == DType::bf16 ? !has_bfloat16() : !has_instructions(dnnl::cpu_isa::avx512_core);
-}
 
 bool suits_matrix_units(DType dtype) {
   return dtype == DType::bf16 && has_instructions(dnnl::cpu_isa::avx512_core_amx);

@@ -26,19 +26,10 @@ constexpr int kTurnsOfABlock = kLanes / 2;  // Of a Lookahead: one for each line
 // The floats that a pixel takes in a line or among the taps.
 int64_t pitch_for(int64_t channels) { return ceil_div(channels, kLanes) * kLanes; }
 
-template <class From, class To>
-void copy_pixels(const From* from, int64_t from_step, To* to, int64_t to_step, int64_t pixels,
-                 int64_t channels) {
-  if (from_step == channels && to_step == channels)
-    channels *= std::exchange(pixels, std::min<int64_t>(pixels, 1));
-  for (int64_t x = 0; x < pixels; ++x) copy_numbers(from + x * from_step, channels, to + x * to_step);
-}
-
 // The rows of all the pictures, in tasks that are short enough for sums in f32.
 struct Tasks {
   explicit Tasks(const Dims& pictures)
-      : rows{0, pictures[0] * pictures[1]},
-        count(std::min(rows.count, ceil_div(rows.count, 64 * kernel_threads()) * kernel_threads())) {}
+      : rows{0, pictures[0] * pictures[1]}, count(std::min(rows.count, even_chunks(rows.count, 64))) {}
 
   Range rows;
   int64_t count;
@@ -108,8 +99,8 @@ class Lines {
     const int64_t end =
         std::min(dims[2], ceil_div(std::max<int64_t>(0, covered_by(output_[2]) - padding), gap));
     if (first < end) {
-      copy_pixels(elements<T>(source_) + (row * dims[2] + first) * dims[3], dims[3],
-                  line + (first * gap + padding) * pitch_, gap * pitch_, end - first, dims[3]);
+      copy_rows(MatrixOf<T>{elements<T>(source_), dims[3], 1}.from(row * dims[2] + first, 0), end - first,
+                dims[3], Matrix{line + (first * gap + padding) * pitch_, gap * pitch_, 1});
     }
     return line;
   }
@@ -206,7 +197,8 @@ void correlate(const Call& call, const Window& window, Window::Pair spread, bool
         correlate_row<width>(stretches, window.stride[1], taps.data(), to, dims[2], pitch,
                              {lines.lookahead(turns), {out, dims[2] * dims[3], dims[2] * dims[3], turns}});
       });
-      if (!fits_in_place) copy_pixels(to, pitch, out, dims[3], dims[2], dims[3]);
+      if (!fits_in_place)
+        copy_rows(MatrixOf<T>{to, pitch, 1}, dims[2], dims[3], MatrixOf<T>{out, dims[3], 1});
       finish({row * dims[2], dims[2]}, {0, dims[3]});
     }
   });

@@ -15,6 +15,7 @@ inline constexpr int64_t kWidestVector = 16;
 /// A bfloat16 in memory. Arithmetic on it is in f32.
 class Bfloat16 {
  public:
+  Bfloat16() = default;
   Bfloat16(float value) { *this = value; }
 
   // A temporary or a branch would keep GCC from vectorising a loop that stores one.

@@ -43,11 +43,8 @@ Dict<Kernel> winograd_kernels();
 /// "patch_" and the name of the node.
 Dict<Kernel> patch_kernels();
 
-/// Whether to take those in place of oneDNN's. They are ahead with AVX2, and have not been measured with
-/// AVX-512, where they take only bf16 that oneDNN would need widened.
-bool prefers_own_products(DType dtype);
-
-/// Whether AMX multiplies this type, so much faster that neither Winograd's method nor our attention pays.
+/// Whether AMX multiplies this type, so much faster that oneDNN's kernels take the place of those and of our
+/// attention.
 bool suits_matrix_units(DType dtype);
 
 /// matmul. An operand that has just been transposed in its last two axes is read as it was.

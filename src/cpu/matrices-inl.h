@@ -1,4 +1,4 @@
-// Products of matrices on one thread, worked out in f32. Highway compiles this header once for each
+// Products of matrices on one thread, summed in f32. Highway compiles this header once for each
 // instruction set.
 #if defined(SCULLER_CPU_MATRICES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULLER_CPU_MATRICES_INL
@@ -7,9 +7,9 @@
 #define SCULLER_CPU_MATRICES_INL
 #endif
 
-#include "base/arithmetic.h"
+#include "cpu/cpu.h"
 #include "cpu/epilogue.h"
-#include "cpu/panels-inl.h"
+#include "cpu/packing-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sculler::cpu::HWY_NAMESPACE {
@@ -18,54 +18,11 @@ namespace sculler::cpu::HWY_NAMESPACE {
 template <class T>
 struct Blocks {
   MatrixOf<T> stored{};
-  std::function<Matrix(Range rows, Range columns, float* scratch)> gather{};
+  std::function<MatrixOf<T>(Range rows, Range columns, T* scratch)> gather{};
 };
 
 template <class T>
 Blocks(MatrixOf<T>) -> Blocks<T>;
-
-/// Neither matrix is transposed.
-template <class From, class To>
-void copy_rows(MatrixOf<From> from, int64_t rows, int64_t columns, MatrixOf<To> to) {
-  for (int64_t i = 0; i < rows; ++i) copy_numbers(from.from(i, 0).first, columns, to.from(i, 0).first);
-}
-
-template <class T>
-Matrix block_of(const Blocks<T>& left, Range rows, Range columns, float* scratch) {
-  if (left.gather) return left.gather(rows, columns, scratch);
-  const MatrixOf<T> block = left.stored.from(rows.first, columns.first);
-  if constexpr (std::is_same_v<T, float>) {
-    // Columns that lie further apart would evict each other from the cache.
-    if (block.column_step <= 256) return block;
-  }
-  if (block.column_step == 1) {
-    copy_rows(block, rows.count, columns.count, Matrix{scratch, columns.count, 1});
-    return {scratch, columns.count, 1};
-  }
-  copy_rows(block.transposed(), columns.count, rows.count, Matrix{scratch, rows.count, 1});
-  return {scratch, 1, rows.count};
-}
-
-// The last panel is filled up with zeros.
-template <class T>
-void pack_panels(MatrixOf<T> matrix, int64_t depth, int64_t width, float* panels) {
-  const int64_t whole = width / kPanel * kPanel;
-  if (whole < width) std::fill_n(panels + whole * depth, depth * kPanel, 0.F);
-  if (matrix.column_step == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      const T* row = matrix.from(k, 0).first;
-      for (int64_t i = 0; i < whole; i += kPanel)
-        copy_numbers(row + i, kPanel, panels + i * depth + k * kPanel);
-      std::copy(row + whole, row + width, panels + whole * depth + k * kPanel);
-    }
-    return;
-  }
-  for (int64_t i = 0; i < width; ++i) {
-    const T* column = matrix.from(0, i).first;
-    float* to = panels + i / kPanel * kPanel * depth + i % kPanel;
-    for (int64_t k = 0; k < depth; ++k) to[k * kPanel] = column[k];
-  }
-}
 
 // Only rows that lie end to end are asked for.
 template <class T>
@@ -75,27 +32,24 @@ Lookahead lookahead_for(MatrixOf<T> matrix, Range rows, int64_t width, int64_t t
 }
 
 // `added` may be null.
-template <class T>
+template <Packing kPacking, class T>
 HWY_NOINLINE void multiply_into(Matrix left, int64_t rows, const float* panel, int64_t depth, Matrix added,
                                 MatrixOf<T> product, int64_t width, Lookaheads& lookaheads) {
   Lookaheads look = lookaheads;  // A copy stays in registers.
   const auto take = [=](int64_t row, Vector low, Vector high) {
     const float* more = added.first + row * added.row_step;
     T* to = product.first + row * product.row_step;
-    if (width % kLanes == 0) {
-      store(more ? low + load(more) : low, to);
-      if (width == kPanel) store(more ? high + load(more + kLanes) : high, to + kLanes);
-      return;
-    }
-    std::array<float, kPanel> sums;
-    store(low, sums.data());
-    store(high, sums.data() + kLanes);
-    for (int64_t i = 0; i < width; ++i) to[i] = more ? more[i] + sums[i] : sums[i];
+    const auto put = [=](Vector sums, int64_t i) {
+      if (width - i >= kLanes) return store(more ? sums + load(more + i) : sums, to + i);
+      store_first(width - i, more ? sums + load_first(width - i, more + i) : sums, to + i);
+    };
+    put(low, 0);
+    if (width > kLanes) put(high, kLanes);
   };
   if (width <= kLanes) {
-    multiply_panel<1>(left, rows, panel, depth, take, look);
+    multiply_panel<kPacking, 1>(left, rows, panel, depth, take, look);
   } else {
-    multiply_panel<2>(left, rows, panel, depth, take, look);
+    multiply_panel<kPacking, 2>(left, rows, panel, depth, take, look);
   }
   lookaheads = look;
 }
@@ -107,19 +61,22 @@ struct Part {
   Range columns;
 };
 
-/// Sets that part of `product`, whose rows are not strided, or else `adds` to one in f32.
-template <class Left, class Right, class Product>
-void multiply(const Blocks<Left>& left, MatrixOf<Right> right, MatrixOf<Product> product, const Part& part,
-              bool adds = false, const Epilogue& finish = {}) {
-  constexpr int64_t kMostDepth = 6144 / kPanel;  // A panel stays in the first cache,
-  constexpr int64_t kMostRows = 96;              // and a block of the left factor in the second.
+template <Packing kPacking, class T, class Product>
+void multiply_packed(const Blocks<T>& left, MatrixOf<T> right, MatrixOf<Product> product, const Part& part,
+                     bool adds, const Epilogue& finish) {
+  constexpr int64_t kMostFloats = 6144 / kPanel;  // A panel stays in the first cache,
+  constexpr int64_t kMostRows = 96;               // and a block of the left factor in the second.
   constexpr int64_t kMostColumns = 1024;
-  const int64_t deepest = ceil_div(part.depth.count, ceil_div(part.depth.count, kMostDepth));
+  const auto floats_in = [](int64_t depth) { return ceil_div(depth, int64_t{kPacking}); };
+  const int64_t all_floats = floats_in(part.depth.count);
+  const int64_t most_floats = ceil_div(all_floats, ceil_div(all_floats, kMostFloats));
+  const int64_t deepest = most_floats * kPacking;
   const int64_t widest = std::min(kMostColumns, ceil_div(part.columns.count, kPanel) * kPanel);
   // Where all the panels stay in the second cache, the product is best written nearly in order.
-  const int64_t highest = deepest * widest <= 32768 && part.rows.count > 1024 ? 48 : kMostRows;
-  const Scratch panels(deepest * widest);
-  const Scratch block(deepest * highest);
+  const int64_t highest = most_floats * widest <= 32768 && part.rows.count > 1024 ? 48 : kMostRows;
+  const Scratch panels(most_floats * widest);
+  const Scratch block(most_floats * highest);
+  const ScratchOf<T> gathered(left.gather ? deepest * highest : 0);
   // Only whole sums are rounded.
   constexpr bool kRounds = !std::is_same_v<Product, float>;
   const Scratch unrounded(kRounds && deepest < part.depth.count ? part.rows.count * part.columns.count : 0);
@@ -136,13 +93,14 @@ void multiply(const Blocks<Left>& left, MatrixOf<Right> right, MatrixOf<Product>
   Lookaheads next;
   for (int64_t k = part.depth.first; k < part.depth.end(); k += deepest) {
     const Range depth = part.depth.from(k, deepest);
+    const int64_t floats = floats_in(depth.count);
     const bool is_last = depth.end() == part.depth.end();
     for (int64_t column = part.columns.first; column < part.columns.end(); column += widest) {
       const int64_t width = part.columns.from(column, widest).count;
       const auto turns = [&](int64_t rows) {
-        return rows / kSumRows * ceil_div(width, kPanel) * (depth.count / 2);
+        return rows / kSumRows * ceil_div(width, kPanel) * (floats / 2);
       };
-      pack_panels(right.from(k, column), depth.count, width, panels.at(0));
+      pack_panels<kPacking>(right.from(k, column), depth.count, width, panels.at(0), block.at(0));
       if (is_deep) {
         const Range deeper = part.depth.from(depth.end(), deepest);
         next = {lookahead_for(left.stored.transposed(), deeper, part.rows.count, turns(part.rows.count)),
@@ -155,12 +113,14 @@ void multiply(const Blocks<Left>& left, MatrixOf<Right> right, MatrixOf<Product>
           next = {lookahead_for(left.stored, lower, depth.count, turns(rows.count)),
                   lookahead_for(product, lower, width, turns(rows.count))};
         }
-        const Matrix factors = block_of(left, rows, depth, block.at(0));
+        const Matrix factors = pack_block<kPacking>(
+            left.gather ? left.gather(rows, depth, gathered.at(0)) : left.stored.from(row, k), rows.count,
+            depth.count, block.at(0));
         for (int64_t i = 0; i < width; i += kPanel) {
           const Matrix added = adds || k > part.depth.first ? sums_from(row, column + i) : Matrix{};
           const auto into = [&](auto to) {
-            multiply_into(factors, rows.count, panels.at(i * depth.count), depth.count, added, to,
-                          std::min(kPanel, width - i), next);
+            multiply_into<kPacking>(factors, rows.count, panels.at(i * floats), floats, added, to,
+                                    std::min(kPanel, width - i), next);
           };
           is_last ? into(product.from(row, column + i)) : into(sums_from(row, column + i));
         }
@@ -168,6 +128,16 @@ void multiply(const Blocks<Left>& left, MatrixOf<Right> right, MatrixOf<Product>
       }
     }
   }
+}
+
+/// Sets that part of `product`, whose rows are not strided, or else `adds` to one in f32.
+template <class T, class Product>
+void multiply(const Blocks<T>& left, MatrixOf<T> right, MatrixOf<Product> product, const Part& part,
+              bool adds = false, const Epilogue& finish = {}) {
+  if constexpr (HWY_TARGET == HWY_AVX3 && std::is_same_v<T, Bfloat16>) {
+    if (has_bfloat16()) return multiply_packed<kPairs>(left, right, product, part, adds, finish);
+  }
+  multiply_packed<kSingles>(left, right, product, part, adds, finish);
 }
 
 }  // namespace sculler::cpu::HWY_NAMESPACE

@@ -16,8 +16,8 @@ namespace {
 /// With fewer, packing the right factor on each thread costs too much.
 constexpr int64_t kFewestRows = 128;
 
-template <class Left, class Right, class Product>
-void multiply_on_all_threads(const Blocks<Left>& left, MatrixOf<Right> right, Product* product, int64_t rows,
+template <class T, class Product>
+void multiply_on_all_threads(const Blocks<T>& left, MatrixOf<T> right, Product* product, int64_t rows,
                              int64_t depth, int64_t columns, const Epilogue& finish) {
   // A weight's gradient is small and deep. Each thread sums a part of the depth by itself.
   const int64_t size = rows * columns;
@@ -92,8 +92,8 @@ class Patches {
   }
 
   template <class T>
-  Matrix block(const T* pixels, Range rows, Range columns, float* scratch) const {
-    std::fill_n(scratch, rows.count * columns.count, 0.F);
+  MatrixOf<T> block(const T* pixels, Range rows, Range columns, T* scratch) const {
+    std::fill_n(reinterpret_cast<std::byte*>(scratch), sizeof(T) * rows.count * columns.count, std::byte());
     for_each_stretch(rows, columns, [=](int64_t from, int64_t count, int64_t place) {
       copy_numbers(pixels + from, count, scratch + place);
     });
@@ -105,40 +105,50 @@ class Patches {
   Dims in_, out_;
 };
 
-// Calls `visit` with each weight, and its place in [columns of the patches, outputs].
-template <class T, class Visit>
-void for_each_weight(const Array& weight, const Visit& visit) {
-  constexpr int64_t kOutputsAtOnce = 16;
+// Each output's filter, in the order of a patch.
+template <class T>
+ScratchOf<T> filters_of(const Array& weight) {
   const Dims& dims = weight.dims();
-  for_each_chunk(ceil_div(dims[0], kOutputsAtOnce), [&, inputs = dims[1],
-                                                     taps = dims[2] * dims[3]](int64_t chunk) {
-    const Range outputs = Range{0, dims[0]}.from(chunk * kOutputsAtOnce, kOutputsAtOnce);
-    T* values = elements<T>(weight);
-    for (int64_t input = 0; input < inputs; ++input) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        for (int64_t output = outputs.first; output < outputs.end(); ++output)
-          visit(values[(output * inputs + input) * taps + tap], (tap * inputs + input) * dims[0] + output);
-      }
-    }
+  const int64_t taps = dims[2] * dims[3];
+  ScratchOf<T> filters(weight.size());
+  for_each_chunk(dims[0], [&](int64_t output) {
+    const int64_t first = output * dims[1] * taps;
+    copy_transposed<T>({elements<T>(weight) + first, taps, 1}, dims[1], taps,
+                       {filters.at(first), dims[1], 1});
   });
+  return filters;
 }
 
+// The reverse, from a column for each output.
 template <class T>
-Scratch weights_by_column(const Array& weight) {
-  Scratch matrix(weight.size());
-  for_each_weight<T>(weight, [to = matrix.at(0)](float value, int64_t place) { to[place] = value; });
-  return matrix;
+void store_filters(Matrix columns, const Array& weight) {
+  const Dims& dims = weight.dims();
+  const int64_t taps = dims[2] * dims[3];
+  const int64_t length = dims[1] * taps;
+  for_each_chunk(ceil_div(dims[0], kWidestVector), [&](int64_t chunk) {
+    const Range outputs = Range{0, dims[0]}.from(chunk * kWidestVector, kWidestVector);
+    // The gap keeps the rows from falling into one set of the cache.
+    const int64_t step = length + kWidestVector;
+    const Scratch filters(outputs.count * step);
+    const ScratchOf<T> rounded(length);
+    copy_transposed(columns.from(0, outputs.first), length, outputs.count, {filters.at(0), step, 1});
+    for (int64_t i = 0; i < outputs.count; ++i) {
+      copy_numbers(filters.at(i * step), length, rounded.at(0));
+      copy_transposed<T>({rounded.at(0), dims[1], 1}, taps, dims[1],
+                         {elements<T>(weight) + (outputs.first + i) * length, taps, 1});
+    }
+  });
 }
 
 template <class T>
 void convolve_patches(const Call& call) {
   const Dims& dims = call.out[0].dims();
   const Patches patches(call, call.in[0].dims(), dims);
-  const Scratch weights = weights_by_column<T>(call.in[1]);
+  const ScratchOf<T> filters = filters_of<T>(call.in[1]);
   multiply_on_all_threads(
-      Blocks<float>{.gather = std::bind_front(&Patches::block<T>, &patches, elements<T>(call.in[0]))},
-      Matrix{weights.at(0), dims[3], 1}, elements<T>(call.out[0]), patches.rows(), patches.columns(), dims[3],
-      epilogue_of(call));
+      Blocks<T>{.gather = std::bind_front(&Patches::block<T>, &patches, elements<T>(call.in[0]))},
+      MatrixOf<T>{filters.at(0), 1, patches.columns()}, elements<T>(call.out[0]), patches.rows(),
+      patches.columns(), dims[3], epilogue_of(call));
 }
 
 template <class T>
@@ -146,13 +156,12 @@ void patches_weight_grad(const Call& call) {
   const Dims& dims = call.in[1].dims();
   const Patches patches(call, call.in[0].dims(), dims);
   const Scratch sums(call.out[0].size());
-  const auto transposed = [&](Range taps, Range pixels, float* scratch) {
+  const auto transposed = [&](Range taps, Range pixels, T* scratch) {
     return patches.block(elements<T>(call.in[0]), pixels, taps, scratch).transposed();
   };
-  multiply_on_all_threads(Blocks<float>{.gather = transposed},
-                          MatrixOf<T>{elements<T>(call.in[1]), dims[3], 1}, sums.at(0), patches.columns(),
-                          patches.rows(), dims[3], epilogue_of(call));
-  for_each_weight<T>(call.out[0], [from = sums.at(0)](T& value, int64_t place) { value = from[place]; });
+  multiply_on_all_threads(Blocks<T>{.gather = transposed}, MatrixOf<T>{elements<T>(call.in[1]), dims[3], 1},
+                          sums.at(0), patches.columns(), patches.rows(), dims[3], epilogue_of(call));
+  store_filters<T>({sums.at(0), dims[3], 1}, call.out[0]);
 }
 
 // Patches overlap, so a thread takes whole pictures, and adds them up in f32.
@@ -161,12 +170,11 @@ void patches_input_grad(const Call& call) {
   constexpr int64_t kRowsAtOnce = 384;
   const Dims& dims = call.in[0].dims();
   const Patches patches(call, call.out[0].dims(), dims);
-  const Scratch weights = weights_by_column<T>(call.in[1]);
+  const ScratchOf<T> filters = filters_of<T>(call.in[1]);
   const Range columns{0, patches.columns()};
   const int64_t pixels = dims[1] * dims[2];
   const int64_t size = call.out[0].size() / dims[0];
-  const int64_t chunks =
-      std::min(dims[0], ceil_div(dims[0] * pixels, kRowsAtOnce * kernel_threads()) * kernel_threads());
+  const int64_t chunks = std::min(dims[0], even_chunks(dims[0] * pixels, kRowsAtOnce));
   for_each_chunk(chunks, [&](int64_t chunk) {
     const Range pictures = Range{0, dims[0]}.part(chunk, chunks);
     const Range all{0, pictures.count * pixels};
@@ -177,7 +185,7 @@ void patches_input_grad(const Call& call) {
     std::fill_n(sums.at(0), pictures.count * size, 0.F);
     for (int64_t row = 0; row < all.count; row += most) {
       const Range rows = all.from(row, most);
-      multiply(Blocks<T>{cotangent.from(row, 0)}, Matrix{weights.at(0), 1, dims[3]},
+      multiply(Blocks<T>{cotangent.from(row, 0)}, MatrixOf<T>{filters.at(0), columns.count, 1},
                Matrix{gradients.at(0), columns.count, 1}, {{0, rows.count}, {0, dims[3]}, columns});
       patches.for_each_stretch(
           rows, columns,

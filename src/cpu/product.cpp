@@ -69,11 +69,8 @@ Tensor call_product(const Factor& a, const Factor& b) {
   Dims dims = a.stored.dims();
   dims.end()[-2] = a.stored.dim(a.is_transposed ? -1 : -2);
   dims.back() = b.stored.dim(b.is_transposed ? -2 : -1);
-  const bool is_own = dims.size() == 2 && prefers_own_products(a.stored.dtype());
+  const bool is_own = dims.size() == 2 && !suits_matrix_units(a.stored.dtype());
   const DType dtype = (is_own ? kernel_type : product_type)(a.stored.dtype());
-  // In f32, oneDNN takes up to three times as long over a second factor that is transposed.
-  if (!is_own && dtype == DType::f32 && b.is_transposed && dims.size() == 2)
-    return call_product(a, {transpose(b.stored, {1, 0})});
   return cast(lower::custom_call({is_own ? "blocked_matmul" : "matmul", {a.is_transposed, b.is_transposed}},
                                  {cast(a.stored, dtype), cast(b.stored, dtype)}, {{dtype, dims}})[0],
               a.stored.dtype());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "cpu/threads.h"
 
 namespace sculler::cpu {
@@ -20,6 +21,11 @@ struct Range {
   /// At most `most` of it, from a place on.
   Range from(int64_t place, int64_t most) const { return {place, std::min(most, end() - place)}; }
 };
+
+/// The fewest chunks of at most `most` things that the kernel's threads can share equally.
+inline int64_t even_chunks(int64_t total, int64_t most) {
+  return ceil_div(total, most * kernel_threads()) * kernel_threads();
+}
 
 /// The kernel's threads divide the rows of a product while each has enough of them, and then its panels.
 struct Shares {

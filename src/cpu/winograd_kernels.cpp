@@ -185,23 +185,13 @@ class Planes {
   Scratch floats_;
 };
 
-// In each plane, [rows, depth] by a panel.
-HWY_NOINLINE void multiply_planes(const Planes& left, int64_t rows, const Planes& right, int64_t depth,
+// In each plane, `left(plane)` of [rows, depth] by a panel.
+template <class Left>
+HWY_NOINLINE void multiply_planes(const Left& left, int64_t rows, const Planes& right, int64_t depth,
                                   const Planes& products, Lookaheads& lookaheads) {
   Lookaheads look = lookaheads;  // A copy stays in registers.
   for (int plane = 0; plane < kPlanes; ++plane)
-    multiply_panel({left.at(plane, 0), depth, 1}, rows, right.at(plane, 0), depth, products.rows_of(plane),
-                   look);
-  lookaheads = look;
-}
-
-// In each plane, the transpose of the panel at `place` by another.
-HWY_NOINLINE void multiply_transposed_planes(const Planes& left, int64_t place, const Planes& right,
-                                             int64_t depth, const Planes& products, Lookaheads& lookaheads) {
-  Lookaheads look = lookaheads;
-  for (int plane = 0; plane < kPlanes; ++plane)
-    multiply_panel({left.at(plane, place), 1, kPanel}, kPanel, right.at(plane, 0), depth,
-                   products.rows_of(plane), look);
+    multiply_panel(left(plane), rows, right.at(plane, 0), depth, products.rows_of(plane), look);
   lookaheads = look;
 }
 
@@ -275,7 +265,8 @@ void convolve_part(const Tiles<T>& in, const Scratch& weights, const Tiles<T>& o
         both_ways<3, kSpan, evaluated<3>>([taps](int tap) { return load(taps + tap * kPanel); },
                                           filters.writer(place));
       }
-      multiply_planes(inputs, block.count, filters, depth, products, look);
+      multiply_planes([&](int plane) { return Matrix{inputs.at(plane, 0), depth, 1}; }, block.count, filters,
+                      depth, products, look);
       for (int64_t place = 0; place < block.count * kPanel; place += kLanes) {
         const int64_t channel = channel_at(panel * kPanel + place % kPanel, out.channels());
         both_ways<kSpan, kTile, collected<kTile>>(
@@ -325,7 +316,8 @@ void weight_grad_part(const Tiles<T>& in, const Tiles<T>& out, Range tiles, Rang
           out, block, {panel * kPanel, kPanel}, cotangents,
           [](int64_t tile, int64_t column) { return tile * kPanel + column % kPanel; });
       for (int64_t column = 0; column < columns; column += kPanel) {
-        multiply_transposed_planes(inputs, column * most, cotangents, block.count, products, look);
+        multiply_planes([&](int plane) { return Matrix{inputs.at(plane, column * most), 1, kPanel}; }, kPanel,
+                        cotangents, block.count, products, look);
         for (int64_t place = 0; place < kPanel * kPanel; place += kLanes) {
           float* taps = sums + (panel * columns + column + place / kPanel) * kTaps * kPanel + place % kPanel;
           both_ways<kSpan, 3, collected<3>>(products.reader(place), [taps, done](int tap, Vector v) {

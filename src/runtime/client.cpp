@@ -19,16 +19,18 @@ namespace sculler {
 namespace {
 
 void register_cpu_kernels(const pjrt::Plugin& plugin) {
-  static std::set<const pjrt::Plugin*> done;
-  if (!done.insert(&plugin).second) return;
   for (const auto& [target, handler] : cpu::handlers()) plugin.register_handler(target, handler);
 }
 
 void lend_workspace(const pjrt::Plugin& plugin) {
-  static std::set<const pjrt::Plugin*> done;
-  if (!done.insert(&plugin).second) return;
   plugin.redirect("free", reinterpret_cast<void*>(cpu::workspace::release));
   plugin.redirect("posix_memalign", reinterpret_cast<void*>(cpu::workspace::allocate));
+}
+
+template <auto kPrepare>
+void once_for(const pjrt::Plugin& plugin) {
+  static std::set<const pjrt::Plugin*> done;
+  if (done.insert(&plugin).second) kPrepare(plugin);
 }
 
 // The variable is JAX's.
@@ -200,8 +202,8 @@ std::shared_ptr<Devices::Impl> connect(const DeviceOptions& options, cluster::Ho
                                                        /*needs_nccl=*/gpus.ordinals.size() * hosts.size() > 1)
                                  : "";
   const pjrt::Plugin& plugin = pjrt::Plugin::load(options.plugin);
-  if (is_cpu) lend_workspace(plugin);
-  if (is_cpu && (!options.portable || hosts.size() > 1)) register_cpu_kernels(plugin);
+  if (is_cpu) once_for<lend_workspace>(plugin);
+  if (is_cpu && (!options.portable || hosts.size() > 1)) once_for<register_cpu_kernels>(plugin);
 
   PJRT_Client* client = create_client(plugin, options, hosts, gpus.ordinals);
   auto impl = std::make_shared<Devices::Impl>(Devices::Impl{

@@ -74,9 +74,7 @@ TEST_P(Fusion, LeavesOneCallForALayer) {
       {"bias_scale_residual", [](T y, T vector, T other) { return other + (y + vector) * (vector - 3); }}};
   for (const DType dtype : {DType::f32, DType::bf16}) {
     const std::string program = program_with(sequels, dtype);
-    if (cpu::suits_matrix_units(dtype) ||
-        (!cpu::prefers_own_products(dtype) && GetParam().name.starts_with("own")))
-      continue;
+    if (cpu::suits_matrix_units(dtype)) continue;
     EXPECT_EQ(count_of("stablehlo.custom_call", program), sequels.size());
     EXPECT_EQ(count_of("stablehlo.maximum", program), 0);
   }
@@ -103,9 +101,9 @@ INSTANTIATE_TEST_SUITE_P(, Fusion,
                                            Layer{"winograd_by_panels", {1, 5, 6, 16}, {70, 16, 3, 3}},
                                            Layer{"depthwise", {2, 9, 10, 37}, {37, 1, 5, 5}},
                                            Layer{"depthwise_in_place", {2, 5, 14, 32}, {32, 1, 3, 3}},
-                                           Layer{"own_product", {2, 13, 11, 500}, {24, 500, 1, 1}},
-                                           Layer{"own_deep_product", {1, 2, 3, 1100}, {5, 1100, 1, 1}},
-                                           Layer{"own_patches", {2, 17, 15, 50}, {37, 50, 3, 3}, 2}),
+                                           Layer{"product", {2, 13, 11, 500}, {24, 500, 1, 1}},
+                                           Layer{"deep_product", {1, 2, 3, 1100}, {5, 1100, 1, 1}},
+                                           Layer{"patches", {2, 17, 15, 50}, {37, 50, 3, 3}, 2}),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

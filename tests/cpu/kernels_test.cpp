@@ -66,6 +66,9 @@ std::vector<Subject> subjects() {
        [](Inputs x) { return attend({x[0] * 4, x[1], x[2]}); }},
       {"self_attention", {{2, 37, 3, 3, 8}}, [](Inputs x) { return attend_to_itself(x[0] * 2, {}); }},
       {"self_attention_in_blocks", {{1, 401, 3, 2, 20}}, [](Inputs x) { return attend_to_itself(x[0], {}); }},
+      {"self_attention_of_odd_heads",
+       {{2, 19, 3, 3, 5}},
+       [](Inputs x) { return attend_to_itself(x[0] * 2, {}); }},
       {"deep_patches",
        {{3, 31, 30, 50}, {37, 50, 3, 3}},
        convolving({.size = {3, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 1}})},
@@ -172,13 +175,15 @@ INSTANTIATE_TEST_SUITE_P(Every, Kernel,
 
 // Sums of whole numbers are exact in f32 in any order, and many of them lie halfway between two bfloat16s.
 TEST(Kernels, RoundAWholeSumToEvenAndOnlyOnce) {
-  if (!cpu::prefers_own_products(DType::bf16)) GTEST_SKIP() << "oneDNN multiplies bfloat16 on this processor";
+  if (cpu::suits_matrix_units(DType::bf16)) GTEST_SKIP() << "oneDNN multiplies bfloat16 on this processor";
   const auto sliding = [](int64_t groups) {
     return [=](Inputs x) { return graph::convolution(x[0], x[1], {.size = {5, 5}, .groups = groups}); };
   };
   const auto linear = [](Inputs x) { return matmul(x[0], transpose(x[1], {1, 0})); };
   for (const Subject& subject : {Subject{"deep", {{500, 900}, {37, 900}}, linear},
                                  {"tall", {{9000, 24}, {40, 24}}, linear},
+                                 {"odd", {{1031, 403}, {37, 403}}, linear},
+                                 {"odd_patches", {{3, 11, 13, 3}, {19, 3, 5, 5}}, sliding(1)},
                                  {"patches", {{3, 12, 13, 20}, {24, 20, 5, 5}}, sliding(1)},
                                  {"depthwise", {{3, 12, 13, 20}, {20, 1, 5, 5}}, sliding(20)}}) {
     const auto computed_in = [&](DType dtype) {
