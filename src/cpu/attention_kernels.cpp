@@ -57,8 +57,12 @@ class Head {
       float* row = gradient.from(query, 0).first;
       std::fill(row + tokens.count, row + count, 0.F);
       Vector sums = hn::Zero(Floats());
-      for (int64_t i = 0; i < count; i += kLanes) sums = hn::MulAdd(load(weight + i), load(row + i), sums);
-      const Vector mean = hn::SumOfLanes(Floats(), sums);
+      Vector totals = hn::Zero(Floats());  // Rounded weights do not add up to 1.
+      for (int64_t i = 0; i < count; i += kLanes) {
+        sums = hn::MulAdd(load(weight + i), load(row + i), sums);
+        totals = totals + load(weight + i);
+      }
+      const Vector mean = hn::SumOfLanes(Floats(), sums) / hn::SumOfLanes(Floats(), totals);
       for (int64_t i = 0; i < count; i += kLanes)
         store(factor * load(weight + i) * (load(row + i) - mean), reinterpret_cast<T*>(row) + i);
     }

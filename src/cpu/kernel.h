@@ -43,7 +43,7 @@ Dict<Kernel> winograd_kernels();
 /// "patch_" and the name of the node.
 Dict<Kernel> patch_kernels();
 
-/// Whether AMX multiplies this type, so much faster that oneDNN's kernels take the place of those and of our
+/// Whether AMX multiplies this type, so fast that oneDNN does better than our products, Winograd's method and
 /// attention.
 bool suits_matrix_units(DType dtype);
 

@@ -15,18 +15,14 @@ constexpr std::chrono::microseconds kLongestSpin{200};
 
 Team::Team(int size) : size_(size) {
   while (std::ssize(helpers_) + 1 < size) {
-    helpers_.emplace_back([this] {
-      while (!is_ending_) {
-        wait_until([this] { return unclaimed_ > 0 || is_ending_; }, started_);
+    helpers_.emplace_back([this](const std::stop_token& stop) {
+      const std::stop_callback wake(stop, [this] { announce(started_); });
+      while (!stop.stop_requested()) {
+        wait_until([&] { return unclaimed_ > 0 || stop.stop_requested(); }, started_);
         take_pieces();
       }
     });
   }
-}
-
-Team::~Team() {
-  is_ending_ = true;
-  announce(started_);
 }
 
 void Team::run(int64_t count, const std::function<void(int64_t)>& work) {
@@ -54,13 +50,16 @@ void Team::take_pieces() {
 }
 
 void Team::wait_until(const std::function<bool()>& is_ready, std::condition_variable& change) {
-  for (const auto end = std::chrono::steady_clock::now() + kLongestSpin;
-       std::chrono::steady_clock::now() < end;) {
-    if (is_ready()) return;
-    std::this_thread::yield();
+  using Clock = std::chrono::steady_clock;
+  for (auto awake_since = Clock::now(); !is_ready();) {
+    if (Clock::now() - awake_since < kLongestSpin) {
+      std::this_thread::yield();
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    if (!is_ready()) change.wait(lock);
+    awake_since = Clock::now();
   }
-  std::unique_lock lock(mutex_);
-  change.wait(lock, is_ready);
 }
 
 void Team::announce(std::condition_variable& change) {

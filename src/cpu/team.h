@@ -13,11 +13,8 @@ namespace sculler::cpu {
 /// OpenMP would keep a team for every one of them, and wake it for every kernel.
 class Team {
  public:
-  /// `size` includes the caller.
+  /// `size` includes the caller. The helpers flush denormals if it does, as all of XLA's threads do.
   explicit Team(int size);
-  ~Team();
-
-  int size() const { return size_; }
 
   /// Calls `work` with 0 to count - 1, and throws one of its errors. One thread may call this at a time.
   void run(int64_t count, const std::function<void(int64_t)>& work);
@@ -35,7 +32,6 @@ class Team {
   int64_t pieces_ = 0;
 
   alignas(64) std::atomic<int64_t> unclaimed_ = 0;
-  std::atomic<bool> is_ending_ = false;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
 
   std::mutex mutex_;

@@ -15,11 +15,13 @@
 namespace sculler::cpu {
 namespace {
 
+using TeamsBySize = std::multimap<int, Team>;
+
 struct Cores {
   const int total = environment("OMP_NUM_THREADS").empty() ? usable_cores() : omp_get_max_threads();
   int free = total;
   int share = total;
-  std::multimap<int, std::unique_ptr<Team>> idle;  ///< By size.
+  TeamsBySize idle;
   std::mutex mutex;
   std::condition_variable released;
 };
@@ -29,7 +31,7 @@ Cores& cores() {
   return instance;
 }
 
-thread_local std::unique_ptr<Team> held_team;
+thread_local TeamsBySize::node_type held_team;
 
 }  // namespace
 
@@ -41,23 +43,24 @@ void share_cores(int devices) {
 CoreShare::CoreShare() {
   std::unique_lock lock(cores().mutex);
   cores().released.wait(lock, [] { return cores().free >= cores().share; });
-  auto idle = cores().idle.extract(cores().share);
-  held_team = idle ? std::move(idle.mapped()) : std::make_unique<Team>(cores().share);
+  if (!cores().idle.contains(cores().share)) cores().idle.emplace(cores().share, cores().share);
+  held_team = cores().idle.extract(cores().share);
   cores().free -= kernel_threads();
   omp_set_num_threads(kernel_threads());  // For oneDNN.
 }
 
 CoreShare::~CoreShare() {
   const std::lock_guard lock(cores().mutex);
-  const int size = kernel_threads();
-  cores().free += size;
-  cores().idle.emplace(size, std::move(held_team));
+  cores().free += kernel_threads();
+  cores().idle.insert(std::move(held_team));
   cores().released.notify_one();
 }
 
-int kernel_threads() { return held_team->size(); }
+int kernel_threads() { return held_team.key(); }
 
-void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work) { held_team->run(count, work); }
+void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work) {
+  held_team.mapped().run(count, work);
+}
 
 void run_on_spare_thread(std::function<void()> work) {
   struct Pool {

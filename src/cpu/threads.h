@@ -21,7 +21,7 @@ class CoreShare {
 /// The threads of the share that this thread holds.
 int kernel_threads();
 
-/// Calls `work` with 0 to count - 1 on those threads. It may call neither of these two.
+/// Calls `work` with 0 to count - 1 on those threads. `work` may call neither this nor `kernel_threads`.
 void for_each_chunk(int64_t count, const std::function<void(int64_t)>& work);
 
 /// Starts `work` at once, on a thread that is kept for later work.

@@ -173,6 +173,18 @@ INSTANTIATE_TEST_SUITE_P(Every, Kernel,
                            return std::get<0>(test.param).name + "_" + to_string(std::get<1>(test.param));
                          });
 
+// In bfloat16, 197 equal weights add up to 0.998.
+TEST(Kernels, GiveQueriesNoGradientWhereAllValuesAreEqual) {
+  if (cpu::suits_matrix_units(DType::bf16)) GTEST_SKIP() << "oneDNN multiplies bfloat16 on this processor";
+  const auto function = [](const Tensors& in) {
+    const Tensor ones = full(in["queries"].dims(), 1);
+    const Tensor y = attend_to_itself(cast(concatenate({in["queries"], ones, ones}, 2), DType::bf16), {});
+    return vjp({{"y", y}}, {{"y", full(y.dims(), 1, DType::bf16)}}, in);
+  };
+  const Arrays gradients = evaluate(function, {{"queries", random_array({1, 197, 1, 2, 16}, 1)}});
+  EXPECT_THAT(gradients["queries"].values<float>(), ::testing::Each(::testing::FloatNear(0, 1e-5)));
+}
+
 // Sums of whole numbers are exact in f32 in any order, and many of them lie halfway between two bfloat16s.
 TEST(Kernels, RoundAWholeSumToEvenAndOnlyOnce) {
   if (cpu::suits_matrix_units(DType::bf16)) GTEST_SKIP() << "oneDNN multiplies bfloat16 on this processor";
