@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <limits>
+#include <utility>
 
 #include "graph/join.h"
 #include "graph/primitives.h"
@@ -113,10 +114,14 @@ Values lower_input_grad(const Node& node, const Values& in) {
                 .input_dilation = window.stride,
                 .kernel_dilation = window.dilation,
                 .feature_groups = window.groups};
+  Tensor cotangent = in[0];
   for (const int axis : {0, 1}) {
     c.pad_before[axis] = window.span(axis) - 1 - window.pad_before[axis];
     c.pad_after[axis] =
         node.shapes[0].dims[1 + axis] + window.pad_before[axis] - spread_length(in[0], window, axis);
+    // With negative padding before, and no gaps, XLA's CPU convolution reads past the end.
+    if (c.pad_before[axis] < 0 && window.stride[axis] == 1)
+      cotangent = slice(cotangent, 1 + axis, -std::exchange(c.pad_before[axis], 0), cotangent.dim(1 + axis));
   }
   Tensor kernel = in[1];
   if (window.groups > 1) {
@@ -124,7 +129,7 @@ Values lower_input_grad(const Node& node, const Values& in) {
     kernel = transpose(reshape(kernel, {window.groups, per_group, -1}), {1, 0, 2});
     kernel = reshape(kernel, {per_group, -1, window.size[0], window.size[1]});
   }
-  return convolve(c, {in[0], flip(kernel, {2, 3})}, node.shapes[0]);
+  return convolve(c, {cotangent, flip(kernel, {2, 3})}, node.shapes[0]);
 }
 
 // The input, convolved with the cotangent as a kernel. The batch is the axis that is summed over.

@@ -141,6 +141,14 @@ TEST(Shapes, ThatOneDnnGetsWrongAreRight) {
        layer_of({2, 7, 7, 16}, {1, 16, 1, 1}, 1, 2), product_of(3, 4100, 3, 1), product_of(2, 2048, 64, 64)});
 }
 
+TEST(Shapes, ThatXlaGetsWrongAreRight) {
+  const auto padded = [](graph::Window::Pair before, graph::Window::Pair after) {
+    return convolution_of({2, 9, 8, 2}, {2, 2, 3, 3},
+                          {.size = {3, 3}, .pad_before = before, .pad_after = after});
+  };
+  expect_agreement({padded({3, 3}, {1, 1}), padded({4, 4}, {0, 0}), padded({3, 3}, {1, 3})});
+}
+
 TEST(Shapes, DrawnAtRandomAreRight) {
   Random random(GTEST_FLAG_GET(random_seed));
   std::vector<Bilinear> subjects(24);
