@@ -9,12 +9,17 @@ import struct
 import sys
 import tarfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import safetensors.numpy
+import tifffile
 import torch_files
 from PIL import Image
+
+pillow_heif.register_heif_opener()
 
 ROOT = Path(__file__).resolve().parents[2]
 COMPAT = ROOT / "tests/compat"
@@ -30,6 +35,18 @@ def written(write):
 
 def picture(kind, **options):
     return written(lambda out: Image.fromarray(PIXELS).save(out, kind, **options))
+
+
+def tiffs():
+    for pixels, options in [
+        (PIXELS.astype(np.uint16) * 16, {"tile": (16, 16), "compression": "lzw"}),
+        (PIXELS.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 8}),
+        (PIXELS[..., 0].astype(np.float16), {"byteorder": ">", "bigtiff": True}),
+        (PIXELS.reshape(20, 12, 6).astype(np.int16), {"photometric": "minisblack", "planarconfig": "contig"}),
+        (PIXELS.transpose(2, 0, 1), {"photometric": "minisblack"}),
+        (PIXELS[..., 0] > 128, {}),
+    ]:
+        yield written(partial(tifffile.imwrite, data=pixels, **options))
 
 
 def array(values):
@@ -101,8 +118,8 @@ def seeds():
             b"x-{08..11}-{a,b}",
         ],
         "pack": [(PACK / "pack.json").read_bytes(), index_entry(1) + index_entry(0)],
-        "picture": [picture(kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")]
-        + [picture("JPEG", progressive=True)],
+        "picture": [picture(kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")]
+        + [picture("JPEG", progressive=True), *tiffs()],
         "policy": [b"rand-m9-mstd0.5-inc1", b"augmix-m3-w3", b"original-mstd0.5"],
         "safetensors": [safetensors.numpy.save({"a": PIXELS[0, :2], "b": np.zeros(2)}, {"note": "x"})],
         "stored_picture": list(stored_pictures()),
