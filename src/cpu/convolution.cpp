@@ -184,6 +184,36 @@ std::optional<graph::Values> lower_convolution(const graph::Node& node, graph::V
   return graph::Values{cast(results[0], shape.dtype)};
 }
 
+// On the smallest pictures some taps only ever meet the padding: at 1x1, all but the middle one.
+std::optional<graph::Values> lower_without_idle_taps(const graph::Node& node, graph::Values in) {
+  graph::Window window = node.get<graph::Window>();
+  if (window.groups > 1 || window.dilation != graph::Window().dilation) return lower_convolution(node, in);
+  Shape shape = node.shapes[0];
+  const bool gives_weight = node.kind() == Kind::convolution_weight_grad;
+  const bool gives_input = node.kind() == Kind::convolution_input_grad;
+  const Dims input = gives_input ? shape.dims : in[0].dims();
+  const Dims output = node.kind() == Kind::convolution ? shape.dims : in[gives_input ? 0 : 1].dims();
+  for (const int axis : {0, 1}) {
+    const int64_t travel = (output[1 + axis] - 1) * window.stride[axis];
+    const int64_t before = std::max<int64_t>(0, window.pad_before[axis] - travel);
+    const int64_t after = std::max<int64_t>(0, window.size[axis] - window.pad_before[axis] - input[1 + axis]);
+    if (before + after == 0 || before + after >= window.size[axis]) continue;
+    window.size[axis] -= before + after;
+    window.pad_before[axis] -= before;
+    window.pad_after[axis] -= after;
+    if (gives_weight) {
+      shape.dims[2 + axis] = window.size[axis];
+    } else {
+      in[1] = slice(in[1], 2 + axis, before, before + window.size[axis]);
+    }
+    const Tensor smaller = graph::emit({node.kind()}, in, shape, window);
+    std::optional<graph::Values> results = lower_without_idle_taps(graph::Node::of(smaller), in);
+    if (results && gives_weight) results->front() = pad(results->front(), 2 + axis, before, after);
+    return results;
+  }
+  return lower_convolution(node, in);
+}
+
 }  // namespace
 
 DType product_type(DType dtype) { return dtype == DType::bf16 && has_bfloat16() ? DType::bf16 : DType::f32; }
@@ -204,7 +234,7 @@ Family convolution_family() {
        [](const Call& c) { convolve(Result::weight_grad, {c.in[0], c.out[0], c.in[1]}, c); }},
   };
   for (const Kind kind : {Kind::convolution, Kind::convolution_input_grad, Kind::convolution_weight_grad})
-    family.overrides[kind] = lower_convolution;
+    family.overrides[kind] = lower_without_idle_taps;
   family.kernels.merge(depthwise_kernels());
   family.kernels.merge(patch_kernels());
   family.kernels.merge(winograd_kernels());

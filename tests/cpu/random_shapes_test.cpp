@@ -149,6 +149,14 @@ TEST(Shapes, ThatXlaGetsWrongAreRight) {
   expect_agreement({padded({3, 3}, {1, 1}), padded({4, 4}, {0, 0}), padded({3, 3}, {1, 3})});
 }
 
+TEST(Shapes, WithTapsThatMeetOnlyPaddingAreRight) {
+  expect_agreement(
+      {layer_of({3, 1, 1, 20}, {24, 20, 3, 3}, 1, 1), layer_of({3, 2, 2, 20}, {24, 20, 3, 3}, 2, 1),
+       layer_of({2, 2, 9, 16}, {16, 16, 7, 7}, 1, 1),
+       convolution_of({2, 1, 2, 4}, {5, 4, 5, 3},
+                      {.size = {5, 3}, .stride = {1, 3}, .pad_before = {1, 4}, .pad_after = {4, 0}})});
+}
+
 TEST(Shapes, DrawnAtRandomAreRight) {
   Random random(GTEST_FLAG_GET(random_seed));
   std::vector<Bilinear> subjects(24);
