@@ -77,7 +77,7 @@ class Head {
 
  private:
   static MatrixOf<T> narrowed(Matrix rows) {
-    return {reinterpret_cast<T*>(rows.first), rows.row_step * int64_t{sizeof(float) / sizeof(T)}, 1};
+    return {reinterpret_cast<T*>(rows.first), rows.row_step * (std::is_same_v<T, float> ? 1 : 2), 1};
   }
 
   void soften(float* row) const {

@@ -57,7 +57,8 @@ void Team::wait_until(const std::function<bool()>& is_ready, std::condition_vari
       continue;
     }
     std::unique_lock lock(mutex_);
-    if (!is_ready()) change.wait(lock);
+    // A thread that wakes too late for one kernel stays awake for the next.
+    if (!is_ready()) change.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     awake_since = Clock::now();
   }
 }
