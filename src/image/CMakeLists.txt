@@ -9,7 +9,7 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux libwebp)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 sculler_folder(image USES base
   LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::avif PkgConfig::hwy PkgConfig::webp
-  HOT ${kernels} codecs/jpeg.cpp crop.cpp tiles.cpp)
+  HOT ${kernels} codecs/huffman.cpp codecs/jpeg.cpp crop.cpp tiles.cpp)
 target_include_directories(sculler_image SYSTEM PRIVATE ${HEIF_INCLUDE})
 
 # A fused multiply-add rounds differently, and only some processors have one.

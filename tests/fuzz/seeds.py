@@ -117,6 +117,7 @@ def seeds():
             b"a\nb\na\n",
             b"x-{08..11}-{a,b}",
         ],
+        "huffman": [picture("JPEG", subsampling=n, optimize=True, restart_marker_blocks=n) for n in range(3)],
         "pack": [(PACK / "pack.json").read_bytes(), index_entry(1) + index_entry(0)],
         "picture": [picture(kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")]
         + [picture("JPEG", progressive=True), *tiffs()],

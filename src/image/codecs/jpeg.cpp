@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "image/codecs/codecs.h"
+#include "image/codecs/huffman.h"
 #include "image/picture.h"
 
 namespace sculler::image {
@@ -105,6 +106,24 @@ bool would_be_smoothed(const JpegReader& jpeg, int component) {
                                        [](int missing_bits) { return missing_bits != 0; });
 }
 
+/// The rows and quantisers of each plane, by libjpeg.
+std::optional<Blocks> read_any_scans(const std::shared_ptr<JpegReader>& reader) {
+  JpegReader& jpeg = *reader;
+  Blocks blocks{.owner = reader};
+  jvirt_barray_ptr* arrays = jpeg_read_coefficients(&jpeg);
+  for (int component = 0; component < jpeg.num_components; ++component) {
+    const jpeg_component_info& info = jpeg.comp_info[component];
+    if (!info.quant_table || would_be_smoothed(jpeg, component)) return std::nullopt;
+    BlockPlane& plane = blocks.planes.emplace_back();
+    std::ranges::copy(info.quant_table->quantval, plane.quantisers.begin());
+    // libjpeg-turbo never swaps an array out, so every row stays where it is.
+    for (JDIMENSION y = 0; y < info.height_in_blocks; ++y) {
+      plane.rows.push_back(*jpeg.mem->access_virt_barray(jpeg.common(), arrays[component], y, 1, FALSE));
+    }
+  }
+  return blocks;
+}
+
 bool coefficients_fit(const BlockPlane& plane) {
   uint16_t largest[64] = {};
   for (const Block* row : plane.rows) {
@@ -157,27 +176,21 @@ struct StringDestination : jpeg_destination_mgr {
 
 std::optional<Decoded<Blocks>> decode_jpeg_blocks(File file) {
   const auto reader = std::make_shared<JpegReader>(file);
-  JpegReader& jpeg = *reader;
+  const JpegReader& jpeg = *reader;
   if (!has_plain_planes(jpeg)) return std::nullopt;
-  Decoded<Blocks> decoded{{.owner = reader},
-                          static_cast<int>(jpeg.image_width),
-                          static_cast<int>(jpeg.image_height),
-                          jpeg.orientation()};
-
-  jvirt_barray_ptr* arrays = jpeg_read_coefficients(&jpeg);
+  Decoded<Blocks> decoded{
+      {}, static_cast<int>(jpeg.image_width), static_cast<int>(jpeg.image_height), jpeg.orientation()};
+  std::optional<Blocks> blocks = read_single_scan(jpeg);
+  if (!blocks) blocks = read_any_scans(reader);
+  if (!blocks) return std::nullopt;
+  decoded.content = std::move(*blocks);
   for (int component = 0; component < jpeg.num_components; ++component) {
-    const jpeg_component_info& info = jpeg.comp_info[component];
-    if (!info.quant_table || would_be_smoothed(jpeg, component)) return std::nullopt;
-    BlockPlane& plane = decoded.content.planes.emplace_back();
-    plane.step_x = jpeg.max_h_samp_factor / info.h_samp_factor;
-    plane.step_y = jpeg.max_v_samp_factor / info.v_samp_factor;
+    BlockPlane& plane = decoded.content.planes[component];
+    plane.step_x = jpeg.max_h_samp_factor / jpeg.comp_info[component].h_samp_factor;
+    plane.step_y = jpeg.max_v_samp_factor / jpeg.comp_info[component].v_samp_factor;
     plane.width = ceil_div(decoded.width, plane.step_x);
     plane.height = ceil_div(decoded.height, plane.step_y);
-    std::ranges::copy(info.quant_table->quantval, plane.quantisers.begin());
-    // libjpeg-turbo never swaps an array out, so every row stays where it is.
-    for (JDIMENSION y = 0; y < info.height_in_blocks; ++y) {
-      plane.rows.push_back(*jpeg.mem->access_virt_barray(jpeg.common(), arrays[component], y, 1, FALSE));
-    }
+    plane.rows.resize(ceil_div(plane.height, 8));
     if (!coefficients_fit(plane)) return std::nullopt;
   }
   return decoded;
