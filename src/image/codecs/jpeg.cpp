@@ -21,6 +21,9 @@ constexpr int kMostScans = 500;
 /// The fixed-point inverse DCT has room for this. The coefficients of 8-bit pixels stay within half of it.
 constexpr int kLargestCoefficient = 2047;
 
+/// In a shorter scan, building our decoder's tables costs about what they save, or more.
+constexpr size_t kFewestBytesForOwnDecoder = 8192;
+
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
 // libjpeg's handlers must not return. It keeps nothing on the stack that needs freeing, so they throw.
@@ -180,7 +183,8 @@ std::optional<Decoded<Blocks>> decode_jpeg_blocks(File file) {
   if (!has_plain_planes(jpeg)) return std::nullopt;
   Decoded<Blocks> decoded{
       {}, static_cast<int>(jpeg.image_width), static_cast<int>(jpeg.image_height), jpeg.orientation()};
-  std::optional<Blocks> blocks = read_single_scan(jpeg);
+  std::optional<Blocks> blocks;
+  if (jpeg.src->bytes_in_buffer >= kFewestBytesForOwnDecoder) blocks = read_single_scan(jpeg);
   if (!blocks) blocks = read_any_scans(reader);
   if (!blocks) return std::nullopt;
   decoded.content = std::move(*blocks);
